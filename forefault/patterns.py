@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from itertools import zip_longest
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _GAP = re.compile(r"(\{[^{}]+\}|\*)")
@@ -111,3 +112,17 @@ def covers(wide: str, narrow: str) -> bool:
         if number == len(inner) or inner[number] == "#" or level not in ("+", inner[number]):
             return False
     return len(outer) == len(inner)
+
+
+def joined_filter(one: str, other: str) -> str | None:
+    """The narrowest filter that takes in both. None if no topic matches both."""
+    if one.startswith("$") != other.startswith("$"):
+        return None
+    levels: list[str] = []
+    for left, right in zip_longest(one.split("/"), other.split("/")):
+        if "#" in (left, right):
+            return "/".join([*levels, "#"])
+        if None in (left, right) or (left != right and "+" not in (left, right)):
+            return None
+        levels.append(left if left == right else "+")
+    return "/".join(levels)

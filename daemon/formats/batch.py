@@ -7,9 +7,11 @@ from array import array
 
 import numpy as np
 
-from daemon.formats.outcome import Reason, Refused
+from daemon.formats.placing import Placer
 from daemon.formats.registry import DISCARD, Registry, Slots
 from forefault.readings import BAD, Floats, Readings, Times
+from forefault.values.fields import Reason, Refused
+from forefault.values.repeats import put_first_good
 
 MOST_CELLS = 20_000_000
 
@@ -30,13 +32,14 @@ class Batch:
         self.sizes.append(len(slots))
         self.times.append(times if isinstance(times, int) else 0)
 
-    def readings(self, slots: Slots, registry: Registry) -> tuple[dict[str, Readings], int]:
+    def readings(self, placer: Placer, registry: Registry) -> tuple[dict[str, Readings], int]:
         """Each asset's readings, and how many values there are in all.
 
         A line is one time in one message. Messages keep their order, and the lines of each are put in order of
         time, since gateways often send one tag's history after another's.
         """
-        slot, message, time, value = self._columns(slots)
+        slots = placer.slots
+        slot, message, time, value = self._columns(placer)
         if not len(slot):
             return {}, 0
         asset = np.frombuffer(slots.asset, np.int64)[slot]
@@ -51,7 +54,7 @@ class Batch:
         ends = np.cumsum(widths)
         starts = ends - widths
         cells = np.full(ends[-1], np.nan)
-        cells[starts[line] + np.frombuffer(slots.column, np.int64)[slot]] = value
+        put_first_good(cells, starts[line] + np.frombuffer(slots.column, np.int64)[slot], value)
         edges = [*starts[first_lines].tolist(), len(cells)]
         tables = {
             name: Readings(names, line_time[first:last], cells[start:end].reshape(last - first, -1))
@@ -61,7 +64,7 @@ class Batch:
         }
         return tables, len(slot)
 
-    def _columns(self, slots: Slots) -> tuple[Times, Times, Times, Floats]:
+    def _columns(self, placer: Placer) -> tuple[Times, Times, Times, Floats]:
         slot = np.frombuffer(self.slots, np.int64)
         value = np.frombuffer(struct.pack(f"{len(self.values)}d", *self.values))
         sizes = np.array(self.sizes, np.int64)
@@ -69,7 +72,8 @@ class Batch:
         time = np.repeat(np.array(self.times, np.int64), sizes)
         for start, times in self._own_times:
             time[start : start + len(times)] = times
-        if slots.any_scaled:
+        slot, message, time, value = placer.share(slot, message, time, value)
+        if (slots := placer.slots).any_scaled:
             with np.errstate(over="ignore"):
                 value = value * np.frombuffer(slots.scale)[slot] + np.frombuffer(slots.offset)[slot]
             value[np.isinf(value)] = BAD

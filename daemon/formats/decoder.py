@@ -6,35 +6,32 @@ batches, and whether or not it was restored from a snapshot between them.
 
 from __future__ import annotations
 
-import hashlib
-from collections import Counter
 from collections.abc import Callable, Sequence
 from zlib import crc32
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from daemon.formats.batch import MOST_CELLS, Batch, check_size
 from daemon.formats.clock import EARLIEST, LATEST, read_time, read_times
-from daemon.formats.fields import Fields
-from daemon.formats.outcome import Decoded, Reason, Refused, Rejection
-from daemon.formats.payloads import siemens
-from daemon.formats.payloads.reader import read_payload
-from daemon.formats.placing import Placer
+from daemon.formats.outcome import Decoded, Rejection
+from daemon.formats.payloads import SiemensNames, read_payload
+from daemon.formats.placing import Learned, Placer
 from daemon.formats.registry import Known, Registry
-from daemon.formats.routes import Route, Router
-from daemon.formats.shapes import Shape, shape_of
+from daemon.formats.routes import Route, Router, naming_digest
+from daemon.formats.shortcuts import Shortcuts
 from daemon.formats.sparkplug.sessions import KINDS, Node, Sessions
 from daemon.formats.sparkplug.topics import Address, address_of
 from forefault.errors import ForefaultError
 from forefault.settings import Settings
 from forefault.tags import TagMap
+from forefault.values.fields import Fields, Reason, Refused
 
 Message = tuple[str, bytes, int, bool]
 """Topic, payload, time of arrival, and whether the broker sent it as retained."""
 Watcher = Callable[[Route, Fields], None]
 
-FORMAT = 1
+FORMAT = 2
 _BYTES_KEPT_A_TAG = 2000
 _REBIRTH_REASONS = frozenset((Reason.UNKNOWN_ALIAS, Reason.MISSED_MESSAGE))
 
@@ -44,11 +41,14 @@ class _Versioned(msgspec.Struct):
 
 
 class _State(_Versioned):
+    """The snapshot. Its field names are stored. Format 1 lacks `learned`."""
+
     mapping: bytes = b""  # A digest of the settings that gave the sensors their names.
     known: Known = msgspec.field(default_factory=Known)
     nodes: dict[str, Node] = {}
-    siemens_names: siemens.Names = {}
+    siemens_names: SiemensNames = {}
     heard: dict[str, int] = {}  # A checksum of the last message without a time, by topic.
+    learned: Learned = msgspec.field(default_factory=Learned)
 
 
 class Decoder:
@@ -66,9 +66,9 @@ class Decoder:
         self._router = Router(settings)
         self._watcher = watcher
         self._state = _restored(state)
-        mapping = hashlib.sha256(repr((settings.sources, settings.tags, self._tags.listed)).encode())
-        if self._state.mapping != mapping.digest():
-            self._state.mapping, self._state.known.sensors = mapping.digest(), {}
+        if self._state.mapping != (mapping := naming_digest(settings, self._tags)):
+            self._state.mapping, self._state.known.sensors = mapping, {}
+            self._state.learned.forget_names()
         self._registry = Registry(self._state.known, self._limits)
         self._sessions = Sessions(self._state.nodes, self._limits, repeat_resting=repeat_resting)
         self._clear_caches()
@@ -83,6 +83,7 @@ class Decoder:
     def forget(self, asset: str) -> None:
         """Free the place that an asset holds under the limits."""
         self._registry.forget(asset)
+        self._state.learned.forget(asset)
         self._clear_caches()
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
@@ -90,20 +91,20 @@ class Decoder:
         if self._placer.size > _BYTES_KEPT_A_TAG * self._limits.tags:
             self._clear_caches()
         decoded, batch = Decoded(), Batch()
-        shapes, heard, largest = self._shapes, self._state.heard, self._limits.payload_bytes
+        shortcuts, heard, largest = self._shortcuts.by_topic, self._state.heard, self._limits.payload_bytes
         slots, values, sizes, times = batch.slots, batch.values, batch.sizes, batch.times
         for message in messages:
             topic, payload, time, retained = message
-            shape = shapes.get(topic)
-            if shape is None or retained or len(payload) > largest:
+            shortcut = shortcuts.get(topic)
+            if shortcut is None or retained or len(payload) > largest:
                 self._read(message, batch, decoded)
                 continue
             try:
-                row = (shape.decode(payload),) if shape.bare else astuple(shape.decode(payload))
-                if shape.timed:
+                row = (shortcut.decode(payload),) if shortcut.bare else astuple(shortcut.decode(payload))
+                if shortcut.timed:
                     stamp = row[-1]
                     sound = type(stamp) is int and EARLIEST <= stamp < LATEST
-                    time = stamp if sound else read_time(stamp, shape.zone, time)
+                    time = stamp if sound else read_time(stamp, shortcut.zone, time)
                 elif topic in heard:
                     heard[topic] = crc32(payload)
                 else:
@@ -111,21 +112,21 @@ class Decoder:
             except (ValueError, Refused, RecursionError):
                 self._read(message, batch, decoded)
                 continue
-            slots += shape.slots
-            values += row[: shape.size]
-            sizes.append(shape.size)
+            slots += shortcut.slots
+            values += row[: shortcut.size]
+            sizes.append(shortcut.size)
             times.append(time)
-            if shape.rejections:
-                decoded.rejections += shape.rejections
-        decoded.readings, decoded.count = batch.readings(self._placer.slots, self._registry)
+            if shortcut.rejections:
+                decoded.rejections += shortcut.rejections
+        decoded.readings, decoded.count = batch.readings(self._placer, self._registry)
+        decoded.rejections += self._placer.take_rejections()
         decoded.units, self._placer.new_units = self._placer.new_units, {}
         return decoded
 
     def _clear_caches(self) -> None:
-        self._placer = Placer(self._tags, self._registry, self._limits)
+        self._placer = Placer(self._tags, self._registry, self._limits, self._state.learned)
         self._routes: dict[str, Route | None] = {}
-        self._shapes: dict[str, Shape] = {}
-        self._misses: Counter[str] = Counter()
+        self._shortcuts = Shortcuts(self._placer)
 
     def _read(self, message: Message, batch: Batch, decoded: Decoded) -> None:
         topic, payload, arrival, _ = message
@@ -143,16 +144,10 @@ class Decoder:
             if address and not payload.startswith(b"{"):
                 self._read_sparkplug(address, message, batch, decoded)
             elif route := self._route(topic):
-                source = route.source
-                fields = read_payload(topic, payload, arrival, source.format, source.options, self._state.siemens_names)
-                if address and fields.format == "sparkplug-json":
-                    fields.labels, fields.label_of = [address.labels(address.device)], None
-                known = len(self._placer.slots.tags)
+                fields = read_payload(route, payload, arrival, self._state.siemens_names, self._state.learned)
                 slots = self._take(route, fields, message, batch, decoded)
-                if len(self._placer.slots.tags) > known:  # What was text may be a sensor now.
-                    self._shapes.pop(topic, None)
-                    self._misses.pop(topic, None)
-                self._learn_shape(route, payload, fields, slots)
+                if not self._watcher:
+                    self._shortcuts.learn(route, payload, fields, slots)
         except Refused as refusal:
             decoded.rejections.append(Rejection(topic[: 4 * limits.name_length], refusal.reason, str(refusal)))
         except Exception as error:  # A fault of ours must not stop the stream, or come back at each replay.
@@ -207,15 +202,6 @@ class Decoder:
         heard[topic] = crc32(payload)
         return heard[topic] != before
 
-    def _learn_shape(self, route: Route, payload: bytes, fields: Fields, slots: list[int]) -> None:
-        if fields.format not in ("bare", "json") or not slots or self._watcher:
-            return
-        # Ever more seldom, so that a topic whose keys keep changing does not pay for a new shape each time.
-        misses = self._misses[route.topic] = self._misses[route.topic] + 1
-        if (misses & (misses - 1) == 0 or misses % 256 == 0) and (shape := shape_of(route, payload, fields, slots)):
-            self._placer.size += 0 if route.topic in self._shapes else 2000 + 10 * len(payload)
-            self._shapes[route.topic] = shape
-
 
 def _restored(state: bytes | None) -> _State:
     if state is None:
@@ -224,6 +210,6 @@ def _restored(state: bytes | None) -> _State:
         version = msgspec.msgpack.decode(state, type=_Versioned).format
         if version > FORMAT:
             raise ForefaultError(f"The decoder's state has format {version}, from a newer Forefault. Upgrade.")
-        return msgspec.msgpack.decode(state, type=_State)
+        return replace(msgspec.msgpack.decode(state, type=_State), format=FORMAT)
     except ValueError as error:
         raise ForefaultError(f"The decoder's state is damaged: {error}.") from None

@@ -8,13 +8,15 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from daemon.formats.fields import Fields, Labels
-from daemon.formats.outcome import Reason, Refused, quoted
+import msgspec
+
+from daemon.formats.outcome import Reason, Refused, Rejection, quoted
 from daemon.formats.registry import DISCARD, Origin, Registry, Slots
 from daemon.formats.routes import Route
-from forefault.readings import BAD
+from forefault.readings import BAD, Floats, Times
 from forefault.settings.sources import LimitSettings
 from forefault.tags import Tag, TagMap
+from forefault.values.fields import Fields, Labels
 
 _NUMBERS = frozenset((float, int, bool))
 _LARGEST = sys.float_info.max
@@ -24,6 +26,16 @@ _ADVICE = {
     " quality to opc-ua (0 is good), opc-da (192 is good), siemens, flag (1 is good) or none",
     Reason.TOO_MANY_SENSORS: "has more elements than limits.sensors",
 }
+
+
+class Learned(msgspec.Struct):
+    """What earlier messages have shown about later ones. It is part of the decoder's snapshot."""
+
+    def forget(self, asset: str) -> None:
+        """Drop what is known of an asset."""
+
+    def forget_names(self) -> None:
+        """Drop what rests on the settings that give sensors their names."""
 
 
 class Table(dict[Any, int]):
@@ -39,7 +51,7 @@ class Table(dict[Any, int]):
 
 
 class Placer:
-    def __init__(self, tags: TagMap, registry: Registry, limits: LimitSettings) -> None:
+    def __init__(self, tags: TagMap, registry: Registry, limits: LimitSettings, learned: Learned) -> None:
         self.slots = Slots()
         self.size = 0  # About how many bytes are kept here.
         self.new_units: dict[str, dict[str, str]] = {}
@@ -72,6 +84,14 @@ class Placer:
         if self._clashes and (clashing := self._clashes.keys() & slots):
             fields.note(Reason.NAME_CLASH, self._clashes[min(clashing)])
         return slots, values
+
+    def share(self, slot: Times, message: Times, time: Times, value: Floats) -> tuple[Times, Times, Times, Floats]:
+        """A batch's values, with those of shared sensors added to each member's lines."""
+        return slot, message, time, value
+
+    def take_rejections(self) -> list[Rejection]:
+        """What `share` could not place."""
+        return []
 
     def _tables_of(self, route: Route, fields: Fields) -> list[Table]:
         known, topic, payload_format = self._tables, route.topic, fields.format

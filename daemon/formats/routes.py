@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from daemon.formats.fields import Labels, Options
 from daemon.formats.outcome import Reason, Refused
 from daemon.formats.payloads import keys, siemens
 from daemon.formats.payloads.catalogue import Format
 from daemon.formats.payloads.described import Description
 from daemon.formats.sparkplug.topics import whole_nodes
 from daemon.topics import Topics
-from forefault.patterns import TopicPattern, covers, fill, placeholders
+from forefault.patterns import TopicPattern, covers, fill, joined_filter, placeholders
 from forefault.settings import Settings
-from forefault.settings.sources import SourceSettings
+from forefault.settings.sources import FormatSettings, SourceSettings, TagRule, TagSettings
+from forefault.tags import TagMap
+from forefault.values.fields import Labels, Options
 
 Texts = dict[str, str]
 
@@ -25,6 +27,14 @@ _MANY_ASSETS_A_TOPIC = ("telegraf", "influx", "thingsboard")
 _SENSOR_LABELS = ("sensor", "tag", "topic", "name")
 # These change over the life of one machine, so they do not tell two apart.
 _PASSING_LABELS = frozenset(("host", "quality", "publisherid", "endpointurl", "asset", "sensor"))
+
+# The names of format 1. A later key counts only where it is set.
+_STORED_KEYS: dict[type, str] = {
+    SourceSettings: "SourceSettings topic format asset sensor quality timezone time rebirth_every ignore",
+    FormatSettings: "FormatSettings items name value time quality error unit labels",
+    TagSettings: "TagSettings file rules words others",
+    TagRule: "TagRule match within asset sensor unit scale offset words ignore",
+}
 
 
 class Source:
@@ -117,15 +127,20 @@ class Router:
         self._zones_vary = any("timezone" in layer for layer in (*settings.groups.values(), *settings.assets.values()))
         self._own = Topics.of(settings)
         self._metadata = Source(SourceSettings(siemens.METADATA_FILTER, "siemens"), settings)
+        self._wanted = [whole_nodes(source.pattern.filter) for source in self._sources if not source.settings.ignore]
+        if any(topic.startswith("ie/d/") for topic in self._wanted):
+            self._wanted.insert(0, siemens.METADATA_FILTER)
 
-    @property
+    @cached_property
     def filters(self) -> list[str]:
-        """What to subscribe to. None takes in another, since a broker may send one copy for each that matches."""
-        wanted = [whole_nodes(source.pattern.filter) for source in self._sources if not source.settings.ignore]
-        if any(topic.startswith("ie/d/") for topic in wanted):
-            wanted.insert(0, siemens.METADATA_FILTER)
-        wanted = list(dict.fromkeys(wanted))
-        return [one for one in wanted if not any(other != one and covers(other, one) for other in wanted)]
+        """What to subscribe to. A broker may send a copy for each filter that matches, so no two share a topic."""
+        filters: list[str] = []
+        for wanted in self._wanted:
+            while overlapping := [(other, both) for other in filters if (both := joined_filter(other, wanted))]:
+                filters.remove(overlapping[0][0])
+                wanted = overlapping[0][1]
+            filters.append(wanted)
+        return filters
 
     def route(self, topic: str) -> Route | None:
         """The first source that matches. None for a topic that is not for reading."""
@@ -138,6 +153,8 @@ class Router:
                     if source.settings.ignore
                     else Route(topic, source, captured, self._zone(source.settings, captured))
                 )
+        if any(covers(one, topic) for one in self.filters) and not any(covers(one, topic) for one in self._wanted):
+            return None  # It comes only because two filters were joined.
         raise Refused(Reason.NO_SOURCE, "no entry of sources matches this topic")
 
     def _zone(self, source: SourceSettings, captured: Texts) -> ZoneInfo | None:
@@ -148,6 +165,21 @@ class Router:
         elif name is None and "asset" in captured and not (source.asset or settings.tags.rules or settings.tags.file):
             name = settings.for_asset(captured["asset"]).timezone
         return ZoneInfo(name) if name else None
+
+
+def naming_digest(settings: Settings, tags: TagMap) -> bytes:
+    """Changes with the settings that give sensors their names. It is stored, so its text is spelled out here."""
+    return hashlib.sha256(f"({_spelled(settings.sources)}, {_spelled(settings.tags)}, {tags.listed})".encode()).digest()
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_spelled, value))}{',' * (len(value) == 1)})"
+    if type(value) not in _STORED_KEYS:
+        return repr(value)
+    title, *keys = _STORED_KEYS[type(value)].split()
+    keys += [key for key in value.__struct_fields__ if key not in keys and getattr(value, key) is not None]
+    return f"{title}({', '.join(f'{key}={_spelled(getattr(value, key))}' for key in keys)})"
 
 
 def _is_siemens_traffic(topic: str) -> bool:

@@ -12,11 +12,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from daemon.formats import Decoder, Message, Reason, Rejection
-from daemon.formats.fields import Fields, Labels
 from daemon.formats.routes import Route
 from forefault.readings import Readings
 from forefault.settings import Settings
 from forefault.settings.sources import SourceSettings
+from forefault.values.fields import Fields, Labels
 
 
 class Reading(NamedTuple):

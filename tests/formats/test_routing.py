@@ -1,9 +1,10 @@
 import msgspec
 import pytest
 
-from daemon.formats import Reason
+from daemon.formats import Decoder, Reason
 from forefault.errors import ForefaultError, SettingsError
 from forefault.readings import BAD
+from forefault.settings import load_settings
 from tests.support.decoding import ARRIVAL, T, decoder, listed, message, reasons, values
 
 
@@ -42,6 +43,28 @@ def test_first_matching_source_wins_and_may_ignore():
 
 def test_no_filter_takes_in_another():
     assert decoder("a/{asset}/x", "a/#", "a/{asset}/{sensor#}", "b/{asset}").filters == ["a/#", "b/+"]
+
+
+def test_sources_that_overlap_in_part_share_one_subscription():
+    chosen = decoder("plant/{asset}/temp", "plant/p1/{sensor}", "other/{asset}")
+    assert chosen.filters == ["plant/+/+", "other/+"]
+    decoded = chosen.decode([message(topic, "1") for topic in ("plant/p1/temp", "plant/p2/unasked")])
+    assert (listed(decoded), decoded.rejections) == ([("p1", "temp", ARRIVAL, 1)], [])
+
+
+def test_digest_of_the_settings_is_that_of_format_1(tmp_path):
+    (tmp_path / "tags.csv").write_text("tag,asset,scale,words\na,p1,2,GO=1\nb,p1,,\nb,p2,,\n")
+    sources = [{"topic": "a/#", "rebirth_every": "1h", "format": {"name": ["n", "m"], "time": ["t"]}}]
+    (tmp_path / "c.yaml").write_text(str({"sources": sources, "tags": {"file": "tags.csv", "rules": [{"match": "x"}]}}))
+    snapshot = msgspec.msgpack.decode(Decoder(load_settings(tmp_path / "c.yaml")).snapshot())
+    assert snapshot["mapping"].hex()[:16] == "298e34a147af7259"
+
+
+def test_first_good_one_of_repeated_readings_in_a_message_stands():
+    items = [{"tag": "a", "value": value, "ts": T} for value in (1, 2)]
+    chosen = decoder()
+    assert values(chosen.decode([message("sensors/p1", items)])) == {"a": 1}
+    assert values(chosen.decode([message("sensors/p1", [items[0] | {"value": None}, *items])])) == {"a": 1}
 
 
 @pytest.mark.parametrize("topic", ["forefault/p1/state", "forefault/status", "site/ff/p1/alert", "site/ff/notice"])
@@ -141,7 +164,7 @@ def test_hostile_names_stay_text():
     assert places(chosen, *[("x", {"device": name, name: 1}) for name in names]) == list(zip(names, names, strict=True))
 
 
-@pytest.mark.parametrize(("state", "words"), [(msgspec.msgpack.encode({"format": 2}), "newer"), (b"\x93", "damaged")])
+@pytest.mark.parametrize(("state", "words"), [(msgspec.msgpack.encode({"format": 99}), "newer"), (b"\x93", "damaged")])
 def test_unusable_snapshot_is_refused(state, words):
     with pytest.raises(ForefaultError, match=words):
         decoder(state=state)

@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from daemon.formats.fields import Fields, Options
 from daemon.formats.outcome import Reason
 from daemon.formats.payloads import keys
 from daemon.formats.payloads.described import Description, Walk
 from daemon.formats.payloads.nested import roles_of
 from daemon.formats.sparkplug.values import DATA_TYPES, is_housekeeping, signed
 from forefault.settings.sources import FormatSettings as Layout
+from forefault.values.fields import Fields, Options
 
 _UA_STATUS_CODE = 19
 

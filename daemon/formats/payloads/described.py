@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
 
-from daemon.formats.fields import MOST_LABELS, Fields, Labels, Options
 from daemon.formats.outcome import Reason, Refused
 from daemon.formats.payloads.keys import plain
 from daemon.formats.payloads.nested import Around, Flattener, is_error
 from daemon.formats.quality import apply_qualities, scheme_for
 from forefault.settings.sources import FormatSettings, Keys
+from forefault.values.fields import MOST_LABELS, Fields, Labels, Options
 
 Column = list[Any]
 _NOTHING: dict[str, Any] = {}

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from daemon.formats.fields import MOST_LABELS, Fields, Labels, Options
 from daemon.formats.outcome import Reason, Refused, quoted
 from daemon.formats.quality import apply_qualities
+from forefault.values.fields import MOST_LABELS, Fields, Labels, Options
 
 _KEY = r"(?:[^\\ ,=]++|\\.)++"
 _VALUE = r'"(?:[^"\\]++|\\.)*+"|[^ ,"]*+'

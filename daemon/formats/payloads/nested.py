@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from daemon.formats.clock import EARLIEST
-from daemon.formats.fields import MOST_LABELS, Fields, Options
 from daemon.formats.outcome import Reason, Refused, quoted
 from daemon.formats.payloads import keys
 from daemon.formats.quality import objection, scheme_for
+from forefault.values.fields import MOST_LABELS, Fields, Options
 
 _SCALARS = frozenset((float, int, bool, str, type(None)))
 _CODES = frozenset((str, int, bool))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from daemon.formats.fields import Fields, Options
 from daemon.formats.outcome import Reason, Refused, quoted
 from daemon.formats.payloads import catalogue, siemens
 from daemon.formats.payloads.catalogue import Format
@@ -15,6 +14,12 @@ from daemon.formats.payloads.influx import is_influx, read_influx
 from daemon.formats.payloads.nested import read_nested
 from daemon.formats.payloads.senml import is_senml, read_senml
 from daemon.formats.payloads.sitewise import read_numeric_batch
+from daemon.formats.sparkplug.topics import address_of
+from forefault.values.fields import Fields, Options
+
+if TYPE_CHECKING:
+    from daemon.formats.placing import Learned
+    from daemon.formats.routes import Route
 
 _PADDING = b" \t\r\n\0"
 _STRICT = msgspec.json.Decoder()
@@ -22,7 +27,14 @@ _LENIENT = msgspec.json.Decoder(float_hook=float)
 _TEXT_OR_NOT_A_NUMBER = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|[-+]?\b(?:nan|inf(?:inity)?)\b', re.IGNORECASE | re.DOTALL)
 
 
-def read_payload(
+def read_payload(route: Route, payload: bytes, arrival: int, names: siemens.Names, learned: Learned) -> Fields:
+    fields = _read(route.topic, payload, arrival, route.source.format, route.source.options, names)
+    if fields.format == "sparkplug-json" and (address := address_of(route.topic)):
+        fields.labels, fields.label_of = [address.labels(address.device)], None
+    return fields
+
+
+def _read(
     topic: str, payload: bytes, arrival: int, wanted: str | Format, options: Options, names: siemens.Names
 ) -> Fields:
     payload = payload.removeprefix(b"\xef\xbb\xbf").strip(_PADDING)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from daemon.formats.fields import Fields, Options
 from daemon.formats.outcome import Reason, Refused, quoted
+from forefault.values.fields import Fields, Options
 
 _BASES = frozenset(("bn", "bt", "bu", "bv", "bs"))
 _KEYS = _BASES | {"bver", "n", "u", "v", "vs", "vb", "vd", "s", "t", "ut"}

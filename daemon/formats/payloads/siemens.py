@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import msgspec
 
-from daemon.formats.fields import Fields
 from daemon.formats.outcome import Reason, Refused
 from forefault.settings.sources import LimitSettings
+from forefault.values.fields import Fields
 
 DATA_TOPICS = "ie/d/j/simatic/v1/"
 METADATA_FILTER = "ie/m/j/simatic/v1/+/dp"

@@ -9,8 +9,8 @@ from operator import attrgetter
 
 import msgspec
 
-from daemon.formats.fields import Fields, Options
 from daemon.formats.quality import apply_qualities
+from forefault.values.fields import Fields, Options
 
 
 class _Strict(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc=False):

@@ -6,6 +6,7 @@ A shape is taken from a message that the general way has just read, and gives wh
 from __future__ import annotations
 
 from array import array
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,11 +15,12 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from daemon.formats.fields import Fields
 from daemon.formats.outcome import Reason, Rejection
 from daemon.formats.payloads.nested import Roles, is_one_value, roles_of, time_key
+from daemon.formats.placing import Placer
 from daemon.formats.registry import DISCARD
 from daemon.formats.routes import Route
+from forefault.values.fields import Fields
 
 _LARGEST_PAYLOAD = 1 << 15
 _BARE = msgspec.json.Decoder(float).decode
@@ -27,7 +29,7 @@ _NUMBER = float | bool
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class Shortcut:
     decode: Callable[[bytes], Any]  # Raises ValueError for a message of another shape.
     slots: array[int]
     size: int  # The first fields, this many, are the values.
@@ -37,7 +39,29 @@ class Shape:
     rejections: tuple[Rejection, ...] = ()  # For the text that every message of this shape holds.
 
 
-def shape_of(route: Route, payload: bytes, fields: Fields, slots: list[int]) -> Shape | None:
+class Shortcuts:
+    def __init__(self, placer: Placer) -> None:
+        self.by_topic: dict[str, Shortcut] = {}
+        self._placer, self._known = placer, 0
+        self._misses: Counter[str] = Counter()
+
+    def learn(self, route: Route, payload: bytes, fields: Fields, slots: list[int]) -> None:
+        """Call it for each message that went the general way."""
+        topic, placer = route.topic, self._placer
+        if len(placer.slots.tags) > self._known:  # What was text may be a sensor now.
+            self._known = len(placer.slots.tags)
+            self.by_topic.pop(topic, None)
+            self._misses.pop(topic, None)
+        if fields.format not in ("bare", "json") or not slots:
+            return
+        # Ever more seldom, so that a topic whose keys keep changing does not pay for a new shortcut each time.
+        misses = self._misses[topic] = self._misses[topic] + 1
+        if (misses & (misses - 1) == 0 or misses % 256 == 0) and (found := _shortcut(route, payload, fields, slots)):
+            placer.size += 0 if topic in self.by_topic else 2000 + 10 * len(payload)
+            self.by_topic[topic] = found
+
+
+def _shortcut(route: Route, payload: bytes, fields: Fields, slots: list[int]) -> Shortcut | None:
     if fields.notes.keys() - {Reason.TEXT} or len(payload) > _LARGEST_PAYLOAD:
         return None
     try:
@@ -46,10 +70,10 @@ def shape_of(route: Route, payload: bytes, fields: Fields, slots: list[int]) -> 
         _BARE(payload)
     except (ValueError, TypeError, NotImplementedError):  # Not flat, or with a key or number that msgspec cannot fix.
         return None
-    return Shape(_BARE, array("q", slots), 1, bare=True)
+    return Shortcut(_BARE, array("q", slots), 1, bare=True)
 
 
-def _flat_shape(route: Route, document: dict[str, Any], fields: Fields, slots: list[int]) -> Shape | None:
+def _flat_shape(route: Route, document: dict[str, Any], fields: Fields, slots: list[int]) -> Shortcut | None:
     roles = roles_of(document, route.source.options.labels)
     time = time_key(document, roles)
     single = is_one_value(document, roles)
@@ -68,7 +92,7 @@ def _flat_shape(route: Route, document: dict[str, Any], fields: Fields, slots: l
     kinds |= {time: int | float | str} if time else {}
     rejections = tuple(Rejection(route.topic, reason, *note) for reason, note in fields.notes.items())
     decode = _decoder(tuple(kinds.items()))
-    return Shape(decode, array("q", numbers.values()), len(numbers), False, bool(time), route.zone, rejections)
+    return Shortcut(decode, array("q", numbers.values()), len(numbers), False, bool(time), route.zone, rejections)
 
 
 def _kind(key: str, value: Any, roles: Roles, single: bool) -> Any:

@@ -1,0 +1,1 @@
+"""What a reading is. MQTT and files both follow these rules."""

@@ -1,0 +1,123 @@
+"""What one payload holds, before any name is mapped or any time is read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from forefault.settings.sources import LimitSettings
+
+Labels = tuple[tuple[str, Any], ...]
+"""What a message says of where its values come from: Telegraf's tags, a device field, a Sparkplug node."""
+
+MOST_LABELS = 64
+
+
+class Reason(StrEnum):
+    """Why a message, a value or a time was not taken as it came."""
+
+    NO_SOURCE = "no_source"
+    UNREADABLE = "unreadable"
+    DECODER_FAULT = "decoder_fault"
+    TOO_LARGE = "too_large"
+    TOO_DEEP = "too_deep"
+    TOO_MANY_ASSETS = "too_many_assets"
+    TOO_MANY_SENSORS = "too_many_sensors"
+    BAD_NAME = "bad_name"
+    NAME_CLASH = "name_clash"
+    UNKNOWN_QUALITY = "unknown_quality"
+    UNKNOWN_ALIAS = "unknown_alias"
+    MISSED_MESSAGE = "missed_message"
+    NO_ZONE = "no_zone"
+    BAD_TIME = "bad_time"
+    # These are part of a healthy plant's traffic.
+    BAD_QUALITY = "bad_quality"
+    NO_VALUE = "no_value"
+    TEXT = "text"
+    OFFLINE = "offline"
+    HISTORICAL = "historical"
+    RETAINED_REPEAT = "retained_repeat"
+
+    @property
+    def routine(self) -> bool:
+        """Worth a count, but not a line in the log."""
+        return self in _ROUTINE
+
+
+_ROUTINE = frozenset(
+    (Reason.BAD_QUALITY, Reason.NO_VALUE, Reason.TEXT, Reason.OFFLINE, Reason.HISTORICAL, Reason.RETAINED_REPEAT)
+)
+
+
+class Refused(Exception):
+    """A whole message, or one name, cannot be taken."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+def quoted(value: object) -> str:
+    """Something from the wire, short and safe enough for a message."""
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    text = repr(value[:81] if isinstance(value, str) else value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """What a source's settings mean for reading its payloads."""
+
+    quality: str
+    labels: tuple[str, ...]  # The fields that the source's `asset` and `sensor` ask for.
+    limits: LimitSettings
+
+
+@dataclass(slots=True)
+class Fields:
+    """Columns, one entry a value."""
+
+    format: str
+    names: list[Any] = field(default_factory=list)  # Empty text where only the topic names it.
+    values: list[Any] = field(default_factory=list)  # As sent, or the Reason why it is not to be used.
+    times: list[Any] = field(default_factory=list)  # As sent, or None.
+    labels: list[Labels] = field(default_factory=lambda: [()])
+    label_of: list[int] | None = None  # Indexes into `labels`; None where all have the first.
+    units: list[Any] | None = None
+    notes: dict[Reason, tuple[str, int]] = field(default_factory=dict)
+
+    def add(self, name: Any, value: Any, time: Any, label: int = 0, unit: Any = None) -> None:
+        if label and self.label_of is None:
+            self.label_of = [0] * len(self.names)
+        if unit is not None and self.units is None:
+            self.units = [None] * len(self.names)
+        self.names.append(name)
+        self.values.append(value)
+        self.times.append(time)
+        if self.label_of is not None:
+            self.label_of.append(label)
+        if self.units is not None:
+            self.units.append(unit)
+
+    def extend(self, names: Sequence[str], values: list[Any], time: Any, label: int) -> None:
+        """Add values that share a time and labels."""
+        if label and self.label_of is None:
+            self.label_of = [0] * len(self.names)
+        self.names += names
+        self.values += values
+        self.times += [time] * len(values)
+        if self.label_of is not None:
+            self.label_of += [label] * len(values)
+        if self.units is not None:
+            self.units += [None] * len(values)
+
+    def check_count(self, limits: LimitSettings) -> None:
+        if len(self.names) > limits.values:
+            raise Refused(Reason.TOO_LARGE, f"more values in one message than limits.values, {limits.values}")
+
+    def note(self, reason: Reason, detail: str, count: int = 1) -> None:
+        first, before = self.notes.get(reason, (detail, 0))
+        self.notes[reason] = (first, before + count)
