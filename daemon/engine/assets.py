@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FATES = ("duplicate", "out_of_order", "late", "future", "unset_clock")
+FATES = ("duplicate", "out_of_order", "late", "future")
 _fates_of = attrgetter("duplicates", *FATES[1:])
 
 

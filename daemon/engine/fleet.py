@@ -112,10 +112,9 @@ class Fleet:
             self._obey(messages)
 
     def _feed_asset(self, asset: Asset, readings: Readings, now: int, backlog: bool) -> None:
-        if len(believed := asset.monitor.plausible(readings, now)):
-            self.history.add(asset.name, believed)
-            if asset.first_reading is None:
-                asset.first_reading = int(believed.times.min())
+        self.history.add(asset.name, readings)
+        if asset.first_reading is None:
+            asset.first_reading = int(readings.times.min())
         self._note(asset, asset.guarded(asset.monitor.feed, readings, now, backlog=backlog))
 
     def _obey(self, messages: list[Message]) -> None:

@@ -23,6 +23,14 @@ class SensorProfile(msgspec.Struct, frozen=True):
     usual: tuple[float, float] | None = None  # The range of nearly all training rows.
 
 
+class Silence(msgspec.Struct, frozen=True):
+    """A time in which a whole asset sent nothing."""
+
+    start: int
+    length: int
+    stopped: bool = False  # It was last seen stopped.
+
+
 class Layout(msgspec.Struct, frozen=True):
     """The rows and windows that a model was trained on."""
 
@@ -30,6 +38,8 @@ class Layout(msgspec.Struct, frozen=True):
     period: int  # The row at time t, a multiple of this, is the mean of the readings in (t - period, t].
     window: int
     step: int
+    silences: tuple[Silence, ...] = ()  # Those at the end of training,
+    silences_span: int = 0  # which lasted this long.
 
     @property
     def names(self) -> tuple[str, ...]:

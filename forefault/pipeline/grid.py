@@ -9,12 +9,15 @@ import msgspec
 import numpy as np
 
 from forefault.errors import NotEnoughData
-from forefault.pipeline.detector import Layout, SensorProfile
-from forefault.pipeline.intake import in_order
-from forefault.pipeline.rows import Grid, valid_range
+from forefault.pipeline.alerts.silence import MEMORY, longest_silences
+from forefault.pipeline.detector import Layout, SensorProfile, Silence
+from forefault.pipeline.rows import Grid, own_sensors, valid_range
+from forefault.pipeline.watermark import in_order, without_blank_lines
 from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
 from forefault.times import HOUR, MINUTE, SECOND, WEEK
+
+__all__ = ["Rows", "finest_period", "is_step", "learn_layout", "pieces_of", "rows_of", "without_blank_lines"]
 
 _ROWS_A_WINDOW = 30
 _CHUNK_VALUES = 250_000
@@ -48,7 +51,7 @@ def is_step(times: Times, layout: Layout) -> Flags:
 
 
 def learn_layout(readings: Readings, settings: AssetSettings) -> Layout:
-    """Learn the period, and how each sensor reports. A sensor without one valid reading is left out."""
+    """Learn the period, how each sensor reports, and the silences. A sensor without a valid reading is left out."""
     readings = _prepared(readings)
     low, high = valid_range(readings.sensors, settings)
     reports = {
@@ -63,7 +66,8 @@ def learn_layout(readings: Readings, settings: AssetSettings) -> Layout:
             f"running.sensor is {settings.running.sensor}, which has no valid reading in this data. "
             f"The sensors are {', '.join(reports)}."
         )
-    awake = _awake_time(readings.times, settings.window)
+    own = np.any([reports[name] for name in own_sensors(tuple(reports), settings)], axis=0)
+    awake = _awake_time(readings.times, own, settings.window)
     habits = {name: _habit(readings.times[reported], awake[reported], awake[-1]) for name, reported in reports.items()}
     period = _period(min(interval for interval, _ in habits.values()), settings)
     standing = {
@@ -76,26 +80,32 @@ def learn_layout(readings: Readings, settings: AssetSettings) -> Layout:
         SensorProfile(name, max(hold, standing[name], 2 * period), None) for name, (_, hold) in habits.items()
     )
     layout = Layout(profiles, period, int(settings.window), int(settings.step))
-    columns = rows_of(readings, layout, settings).values.T
-    learned = (_with_values(sensor, column, layout) for sensor, column in zip(profiles, columns, strict=True))
-    return msgspec.structs.replace(layout, sensors=tuple(learned))
+    rows, silences = _rows_and_silences(readings, layout, settings)
+    learned = (_with_values(sensor, column, layout) for sensor, column in zip(profiles, rows.values.T, strict=True))
+    # A stray time, or years between two exports, is no time in which the asset was watched.
+    ages = np.minimum(np.diff(readings.times), 4 * WEEK)[::-1].cumsum()
+    recent = int(ages.searchsorted(MEMORY))
+    since, span = readings.times[max(len(ages) - 1 - recent, 0)], min(int(ages[-1]), MEMORY)
+    kept = tuple(longest_silences([silence for silence in silences if silence.start >= since]))
+    return msgspec.structs.replace(layout, sensors=tuple(learned), silences=kept, silences_span=span)
 
 
 def rows_of(readings: Readings, layout: Layout, settings: AssetSettings, gap_rows: int | None = None) -> Rows:
     """Exactly the rows that the live path makes. A long gap keeps `gap_rows` blank rows (two windows' worth)."""
+    return _rows_and_silences(readings, layout, settings, gap_rows)[0]
+
+
+def _rows_and_silences(
+    readings: Readings, layout: Layout, settings: AssetSettings, gap_rows: int | None = None
+) -> tuple[Rows, list[Silence]]:
     grid = Grid(layout, settings, gap_rows or 2 * layout.window_rows)
-    times, values = [np.empty(0, np.int64)], [np.empty((0, len(layout.sensors)))]
+    times, values, silences = [np.empty(0, np.int64)], [np.empty((0, len(layout.sensors)))], []
     for part in pieces_of(_prepared(readings), layout.period):
-        block = grid.close(part.select(grid.names), -(-int(part.times[-1]) // layout.period))
+        block = grid.close(without_blank_lines(part.select(grid.names)), -(-int(part.times[-1]) // layout.period))
         times.append(block.numbers * layout.period)
-        values.append(block.values)
-    return Rows(np.concatenate(times), np.concatenate(values))
-
-
-def without_blank_lines(readings: Readings) -> Readings:
-    """A line of empty cells in a file is silence, not a message."""
-    blank = np.isnan(readings.values).all(axis=1)
-    return readings[np.flatnonzero(~blank)] if blank.any() else readings
+        values.append(block.values[:, : len(layout.sensors)])
+        silences += block.silences
+    return Rows(np.concatenate(times), np.concatenate(values)), silences
 
 
 def pieces_of(readings: Readings, period: int) -> Iterator[Readings]:
@@ -112,11 +122,13 @@ def _prepared(readings: Readings) -> Readings:
     return in_order(without_blank_lines(readings))[0]
 
 
-def _awake_time(times: Times, window: int) -> Times:
+def _awake_time(times: Times, own: Flags, window: int) -> Times:
     """Time since the first line, with outages of the whole asset cut short: they say nothing about one sensor."""
-    gaps = np.diff(times)
+    heard = times[own] if own.sum() > 1 else times
+    gaps = np.diff(heard)
     longest = max(_MISSED_REPORTS * int(np.quantile(gaps, 0.95)), window // _ROWS_A_WINDOW)
-    return np.concatenate([[0], np.minimum(gaps, longest).cumsum()])
+    awake = np.concatenate([[0], np.minimum(gaps, longest).cumsum()])
+    return awake if len(heard) == len(times) else np.interp(times, heard, awake).astype(np.int64)
 
 
 def _habit(times: Times, awake: Times, end: int) -> tuple[int, int]:

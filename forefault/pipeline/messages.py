@@ -62,12 +62,14 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     summary: str
     sensors: tuple[SensorEvidence, ...] = ()
     forecast: Forecast | None = None
+    assets: tuple[str, ...] = ()  # All that went silent together, where this alert speaks for them.
+    covered_by: str | None = None  # The asset whose alert speaks for this one.
     acknowledged: bool = False
     shelved_until: str | None = None
     by: str | None = None
     note: str | None = None
     historical: bool = False
-    suppressed: bool = False  # Logged, but not published: shelved, or in shadow mode.
+    suppressed: bool = False  # Logged, but not published: shelved, in shadow mode, or covered.
 
     @property
     def moment(self) -> int:
@@ -114,6 +116,5 @@ class Counts(msgspec.Struct):
     out_of_order: int = 0
     late: int = 0
     future: int = 0
-    unset_clock: int = 0
     steps: int = 0  # In which the asset was heard and not stopped.
     decisions: int = 0

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forefault.pipeline.decisions import rearranged
-from forefault.pipeline.detector import Layout, SensorProfile
-from forefault.pipeline.intake import NEVER
+from forefault.pipeline.detector import Layout, SensorProfile, Silence
 from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
+
+NEVER = -(2**60)
+"""Before any time or row."""
 
 WILD = 1e30
 """No instrument measures this much. Such values are a historian's way of saying that it has none."""
@@ -39,15 +41,16 @@ class Block:
 
     numbers: Times  # [rows]; they skip the middle of a long gap
     values: Floats  # [rows, sensors]; NaN where there is a fault or the asset was stopped
-    heard: Times  # [rows], the latest row with a reading
+    heard: Times  # [rows], the latest row in which the asset showed a sign of life
     began: Times  # [rows], the first row after the latest gap of a window or more
     running: Flags | None  # [rows]; None without a running condition
     faults: NDArray[np.int8] | None  # [rows, columns]; None if there is none
     raw: Floats  # [rows, columns], the value, or else the latest reading however wrong
     rested: Times  # [rows, columns], for how many rows the value has not moved
+    silences: list[Silence]  # Those that ended in these rows
 
 
-class GridState(msgspec.Struct, array_like=True):
+class GridState(msgspec.Struct):
     """What one row passes to the next. The arrays have one entry a column."""
 
     names: tuple[str, ...]
@@ -60,6 +63,7 @@ class GridState(msgspec.Struct, array_like=True):
     began: int = NEVER
     running: bool | None = None
     stopped: int = NEVER
+    last_seen_stopped: bool = False
 
     @classmethod
     def empty(cls, names: tuple[str, ...]) -> GridState:
@@ -80,17 +84,47 @@ class GridState(msgspec.Struct, array_like=True):
             for array, absent in zip(arrays, (np.nan, NEVER, np.nan, 0), strict=True)
         )
         row, heard, began, stopped = renumbered(np.array([self.row, self.heard, self.began, self.stopped])).tolist()
-        return GridState(names, last, seen, level, rested, row, heard, began, self.running, stopped)
+        rows = row, heard, began, self.running, stopped, self.last_seen_stopped
+        return GridState(names, last, seen, level, rested, *rows)
 
 
-def silence_of(layout: Layout, settings: AssetSettings) -> int:
-    """How long an asset may send nothing at all before it has no data."""
-    return settings.alerts.no_data_after or max(layout.window // 2, min(hold_of(s, settings) for s in layout.sensors))
+class Quorum:
+    """Which readings show that an asset is alive: those of more than a third of its own sensors, or of a stop.
+
+    So neither a heartbeat nor a sensor that several assets share can speak for an asset that has gone silent.
+    """
+
+    def __init__(self, layout: Layout, settings: AssetSettings, names: tuple[str, ...]) -> None:
+        own = own_sensors(layout.names, settings)
+        holds = sorted(hold_of(sensor, layout, settings) for sensor in layout.sensors if sensor.name in own)
+        self.silence = int(settings.alerts.no_data_after or max(layout.window // 2, holds[0]))
+        self._size = sum(hold <= max(self.silence, holds[0]) for hold in holds) // 3 + 1
+        self.hold = holds[self._size - 1]  # Signs of life are at most this far apart while nothing is missing.
+        self._own = np.array([name in own for name in names])
+        self._stop = settings.running and (names.index(settings.running.sensor), settings.running.above)
+
+    def life(self, times: Times, seen: Times, values: Floats, unit: int = 1) -> Times:
+        """[lines]: the latest sign of life, from the time and the value of each sensor's latest reading."""
+        life = np.partition(seen[:, self._own], -self._size, axis=1)[:, -self._size]
+        life = np.where(times - life <= self.silence // unit, life, NEVER)
+        if self._stop:  # Sensors may lose power with their machine.
+            column, above = self._stop
+            life = np.maximum(life, np.where(values[:, column] <= above, seen[:, column], NEVER))
+        return np.maximum.accumulate(life)
 
 
-def hold_of(sensor: SensorProfile, settings: AssetSettings) -> int:
-    chosen = settings.sensor(sensor.name).hold
-    return sensor.hold if chosen is None else chosen
+def own_sensors(names: tuple[str, ...], settings: AssetSettings) -> tuple[str, ...]:
+    """Those that tell of the asset itself, or all if none does."""
+    chosen = ((name, settings.sensor(name)) for name in names)
+    return tuple(name for name, sensor in chosen if not (sensor.shared or sensor.context)) or names
+
+
+def hold_of(sensor: SensorProfile, layout: Layout, settings: AssetSettings) -> int:
+    chosen = settings.sensor(sensor.name)
+    if chosen.hold is not None:
+        return chosen.hold
+    # An export gives a shared sensor the asset's pace, which its own gateway need not keep.
+    return max(sensor.hold, 4 * layout.window) if chosen.shared else sensor.hold
 
 
 def frozen_after_of(sensor: SensorProfile, settings: AssetSettings) -> int | None:
@@ -126,16 +160,18 @@ class Grid:
         self.names = tuple(sensor.name for sensor in self.profiles)
         self.state = GridState.empty(self.names)
         self._low, self._high = valid_range(self.names, settings)
-        self._hold = np.array([hold_of(sensor, settings) // layout.period for sensor in self.profiles])
+        self.quorum = Quorum(layout, settings, self.names)
+        self.holds = np.array([hold_of(sensor, layout, settings) for sensor in self.profiles])
+        self._hold = self.holds // layout.period
         rests = [frozen_after_of(sensor, settings) for sensor in self.profiles]
         self._frozen = np.array([-NEVER if rest is None else max(rest // layout.period, 1) for rest in rests])
         self._usual = np.array([sensor.usual or (-WILD, WILD) for sensor in self.profiles]).T
-        self.silent_rows = silence_of(layout, settings) // layout.period
+        self.silent_rows = self.quorum.silence // layout.period
         self._reach = self.silent_rows + gap_rows
         self._window = layout.window_rows
 
     def close(self, readings: Readings, through: int) -> Block:
-        """Close the rows up to number `through`. `readings` are theirs, sorted, and in this grid's columns."""
+        """Close the rows up to number `through`. `readings` are theirs, sorted, in these columns and not blank."""
         state, lines = self.state, readings.values
         slots = -(-readings.times // self.layout.period)
         edges = np.ones(len(slots), bool)
@@ -151,46 +187,42 @@ class Grid:
             faults = None
             state.last, state.seen = lines[-1].copy(), np.full(len(self.names), through)
         else:
-            numbers, heard, began = self._span(occupied, through)
+            numbers = self._span(occupied, through)
             if not len(numbers):
                 state.row = through
-                return Block(numbers, lines, heard, began, None, None, lines, np.empty(lines.shape, np.int64))
-            values, raw, faults = self._hold_values(lines, good, starts, occupied, numbers, heard, began)
+                return Block(numbers, lines, numbers, numbers, None, None, lines, np.empty(lines.shape, np.int64), [])
+            raw, seen = self._latest(lines, starts, occupied, numbers)
+            heard = np.maximum(self.quorum.life(numbers, seen, raw, self.layout.period), state.heard)
+            restarts = np.diff(heard, prepend=state.heard) > max(self._window, self.silent_rows)
+            began = np.maximum.accumulate(np.where(restarts, heard, state.began))
+            current = (numbers[:, None] - seen <= self._hold) & (numbers - heard <= self.silent_rows)[:, None]
+            awaited = (numbers - began)[:, None] <= self._hold
+            values, faults = self._values(lines, good, starts, numbers.searchsorted(occupied), raw, current, awaited)
+            raw = np.where(values == values, values, raw)
         running = None
         if self.condition:
             running = self._running(lines, good, starts, numbers.searchsorted(occupied), numbers, values)
             values = np.where(running[:, None], values, np.nan)
         rested = self._rested(values, complete=faults is None and running is None)
         values, faults = self._blank_frozen(values, rested, faults)
+        silences = [] if faults is None and running is None and unbroken else self._silences(heard, running)
         state.row, state.heard, state.began = through, int(heard[-1]), int(began[-1])
-        return Block(numbers, values[:, : len(self.layout.sensors)], heard, began, running, faults, raw, rested)
+        values = values[:, : len(self.layout.sensors)]
+        return Block(numbers, values, heard, began, running, faults, raw, rested, silences)
 
-    def hold_late(self, readings: Readings) -> None:
-        """Note readings of closed rows, where they are from a later row than their sensor's latest."""
-        state, lines = self.state, readings.values
-        slots = np.where(lines == lines, -(-readings.times[:, None] // self.layout.period), NEVER)
-        latest = slots.argmax(axis=0), np.arange(len(self.names))
-        state.last = np.where(slots[latest] > state.seen, lines[latest], state.last)
-        state.seen = np.maximum(slots[latest], state.seen)
-
-    def _span(self, occupied: Times, through: int) -> tuple[Times, Times, Times]:
+    def _span(self, occupied: Times, through: int) -> Times:
         """The rows worth making: each one with readings, and those within reach after it."""
         state = self.state
-        anchors = np.concatenate([[state.heard], occupied])
+        anchors = np.concatenate([[max(state.heard, state.seen.max())], occupied])
         firsts = np.maximum(anchors, state.row + 1)
         ends = np.minimum(np.append(occupied, through + 1), anchors + self._reach + 1)
         counts = np.maximum(ends - firsts, 0)
-        if state.heard == NEVER:
+        if anchors[0] == NEVER:
             counts[0] = 0
-        numbers = np.repeat(firsts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
-        restarts = np.where(np.diff(anchors) > max(self._window, self.silent_rows), occupied, NEVER)
-        began = np.maximum.accumulate(np.concatenate([[state.began], restarts]))
-        return numbers, np.repeat(anchors, counts), np.repeat(began, counts)
+        return np.repeat(firsts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
 
-    def _hold_values(
-        self, lines: Floats, good: Flags, starts: Times, occupied: Times, numbers: Times, heard: Times, began: Times
-    ) -> tuple[Floats, Floats, NDArray[np.int8]]:
-        """Each row's mean, or else the latest reading for as long as it holds."""
+    def _latest(self, lines: Floats, starts: Times, occupied: Times, numbers: Times) -> tuple[Floats, Times]:
+        """[rows, columns]: each sensor's latest reading, and its row."""
         state = self.state
         ends = np.append(starts[1:], len(lines))[: len(starts)]
         latest = np.zeros((len(starts) + 1, len(self.names)), np.int64)
@@ -199,20 +231,31 @@ class Grid:
         raw = _carry(state.last, lines, latest)
         seen = np.where(latest > 0, np.append(NEVER, np.repeat(occupied, ends - starts))[latest], state.seen)
         state.last, state.seen = raw[-1].copy(), seen[-1].copy()
+        return raw, seen
 
-        fresh = (numbers[:, None] - seen <= self._hold) & (numbers - heard <= self.silent_rows)[:, None]
-        values = np.where(fresh & (raw >= self._low) & (raw <= self._high), raw, np.nan)
+    def _values(
+        self, lines: Floats, good: Flags, starts: Times, places: Times, raw: Floats, current: Flags, awaited: Flags
+    ) -> tuple[Floats, NDArray[np.int8]]:
+        """Each row's mean, or else the latest reading for as long as it is `current`; and the faults."""
+        values = np.where(current & (raw >= self._low) & (raw <= self._high), raw, np.nan)
         if len(starts):
-            places = numbers.searchsorted(occupied)
             means = _means(np.where(good, lines, 0), starts, good, raw[places])
-            values[places] = np.where(means == means, means, values[places])
-
+            values[places] = np.where((means == means) & current[places], means, values[places])
         faults = np.zeros(values.shape, np.int8)
-        rows, columns = np.isnan(values).nonzero()
-        refused = np.where(np.isinf(raw[rows, columns]), Fault.BAD, Fault.OUT_OF_RANGE)
-        absent = np.where((numbers - began)[rows] <= self._hold[columns], Fault.AWAITED, Fault.MISSING)
-        faults[rows, columns] = np.where(fresh[rows, columns], refused, absent)
-        return values, np.where(values == values, values, raw), faults
+        blank = np.isnan(values).nonzero()
+        refused = np.where(np.isinf(raw[blank]), Fault.BAD, Fault.OUT_OF_RANGE)
+        faults[blank] = np.where(current[blank], refused, np.where(awaited[blank], Fault.AWAITED, Fault.MISSING))
+        return values, faults
+
+    def _silences(self, heard: Times, running: Flags | None) -> list[Silence]:
+        state, period = self.state, self.layout.period
+        before = np.concatenate([[state.heard], heard[:-1]])
+        stopped = np.zeros(len(heard) + 1, bool)
+        if running is not None and state.running is not None:
+            stopped = np.concatenate([[state.last_seen_stopped], ~running])[np.append(0, latest_where(heard > before))]
+        state.last_seen_stopped = bool(stopped[-1])
+        ends = np.flatnonzero((heard - before > self.silent_rows) & (before != NEVER))
+        return [Silence(int(before[e]) * period, int(heard[e] - before[e]) * period, bool(stopped[e])) for e in ends]
 
     def _running(
         self, lines: Floats, good: Flags, starts: Times, places: Times, numbers: Times, values: Floats
@@ -227,7 +270,9 @@ class Grid:
         latest = latest_where(lowest == lowest)
         on = np.concatenate([[bool(state.running)], lowest > self.condition.above])[latest]
         known = (latest > 0) | (state.running is not None)
-        stopped = np.maximum.accumulate(np.where(known & ~on, numbers, state.stopped))
+        stopped = np.where(known & ~on, numbers, state.stopped)
+        started = on & np.concatenate([[state.running is False], (known & ~on)[:-1]])
+        stopped = np.maximum.accumulate(np.where(started, numbers - 1, stopped))  # A long gap has no rows.
         state.running, state.stopped = bool(on[-1]) if known[-1] else None, int(stopped[-1])
         return on & (numbers - stopped > -(-self.condition.settle // self.layout.period))
 

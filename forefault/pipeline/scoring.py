@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 from forefault.pipeline.decisions import Decisions, rearranged
 from forefault.pipeline.detector import Detector
 from forefault.pipeline.grid import is_step
-from forefault.pipeline.intake import NEVER
-from forefault.pipeline.rows import Grid, GridState
-from forefault.readings import Flags, Floats, Readings, Times
+from forefault.pipeline.rows import NEVER, Block, Grid, GridState
+from forefault.readings import Flags, Floats, Times
 from forefault.settings import AssetSettings
 
 _VALUES_A_CALL = 1_000_000
 
 
-class ScorerState(msgspec.Struct, array_like=True):
+class ScorerState(msgspec.Struct):
     version: str
     sensors: tuple[str, ...]
     period: int
@@ -75,12 +74,9 @@ class Scorer:
         state = self.grid.state
         return max(self._window_rows - (0 if state.began == NEVER else state.row - state.began + 1), 0)
 
-    def close(self, readings: Readings, sealed: int) -> Steps | None:
-        """Close the rows up to the time `sealed`, and score the steps among them."""
-        state, through = self.state, sealed // self.layout.period
-        if through <= state.grid.row:
-            return None
-        block = self.grid.close(readings.select(self.grid.names), through)
+    def score(self, block: Block) -> Steps | None:
+        """Score the steps among rows that `grid` has just closed."""
+        state = self.state
         if not len(block.numbers):
             return None
         rows = np.concatenate([state.rows, block.values])

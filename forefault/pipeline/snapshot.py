@@ -1,4 +1,8 @@
-"""Everything that a monitor remembers, and its stored form."""
+"""Everything that a monitor remembers, and its stored form.
+
+Format 2 is one byte, then MessagePack in which every record is a map by field name. So classes may be renamed, fields
+reordered or removed, and new ones added with a default. Renaming a field needs a new format.
+"""
 
 from __future__ import annotations
 
@@ -12,29 +16,28 @@ from forefault.pipeline.alerts.anomaly import AnomalyState
 from forefault.pipeline.alerts.book import BookState
 from forefault.pipeline.alerts.limits import LimitState
 from forefault.pipeline.alerts.sensors import SensorState
-from forefault.pipeline.clock import ClockState
+from forefault.pipeline.alerts.silence import SilenceState
 from forefault.pipeline.decisions import Decisions
-from forefault.pipeline.intake import IntakeState
 from forefault.pipeline.messages import Counts
+from forefault.pipeline.rows import NEVER
 from forefault.pipeline.scoring import ScorerState
+from forefault.pipeline.watermark import WatermarkState
 
-FORMAT = 1
+FORMAT = 2
 
 
-class Memory(msgspec.Struct, array_like=True):
+class MonitorState(msgspec.Struct):
     counts: Counts = msgspec.field(default_factory=Counts)
-    clock: ClockState = msgspec.field(default_factory=ClockState)
-    intake: IntakeState = msgspec.field(default_factory=IntakeState)
+    watermark: WatermarkState = msgspec.field(default_factory=WatermarkState)
     book: BookState = msgspec.field(default_factory=BookState)
     anomaly: AnomalyState = msgspec.field(default_factory=AnomalyState)
     sensors: SensorState = msgspec.field(default_factory=SensorState)
+    silence: SilenceState = msgspec.field(default_factory=SilenceState)
     limits: LimitState | None = None
     scorer: ScorerState | None = None
     latest: Decisions | None = None  # The last step's decision, if it had one.
     last_step: Literal["none", "scored", "unscored", "stopped"] = "none"
     awaited: tuple[str, ...] = ()  # Sensors without a value at the last step.
-    quiet_since: int | None = None  # Set while a no_data alert stands.
-    longest_gap: int = 0  # Without a model, the only guide to how long the asset may be silent.
     backlog: tuple[int, int] | None = None  # Alerts wait until this event time or, at the latest, this wall time.
     model_error: str | None = None
 
@@ -51,19 +54,53 @@ def _unpack(_: type, packed: Any) -> np.ndarray:
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=_pack)
-_DECODER = msgspec.msgpack.Decoder(Memory, dec_hook=_unpack)
+_DECODER = msgspec.msgpack.Decoder(MonitorState, dec_hook=_unpack)
 
 
-def dump(memory: Memory) -> bytes:
-    return bytes([FORMAT]) + _ENCODER.encode(memory)
+def dump(state: MonitorState) -> bytes:
+    return bytes([FORMAT]) + _ENCODER.encode(state)
 
 
-def load(snapshot: bytes, asset: str) -> Memory:
+def load(snapshot: bytes, asset: str) -> MonitorState:
     if snapshot and snapshot[0] > FORMAT:
         raise ForefaultError(
             f"{asset}: the saved state has format {snapshot[0]}, and this Forefault reads {FORMAT}. Upgrade Forefault."
         )
     try:
+        if snapshot[:1] == b"\1":
+            return _DECODER.decode(_ENCODER.encode(_from_format_1(msgspec.msgpack.decode(snapshot[1:]))))
         return _DECODER.decode(memoryview(snapshot)[1:])
-    except (msgspec.DecodeError, ValueError) as error:
+    except (msgspec.DecodeError, ValueError, TypeError) as error:
         raise ForefaultError(f"{asset}: the saved state is damaged ({error}).") from None
+
+
+def _from_format_1(stored: Any) -> dict[str, Any]:
+    """Format 1 kept most records as lists. These are the names of their fields, in order."""
+
+    def named(fields: Any, names: str) -> Any:
+        return fields and dict(zip(names.split(), fields, strict=True))
+
+    def latches(by_name: dict[str, Any]) -> dict[str, Any]:
+        return {name: named(fields, latch) for name, fields in by_name.items()}
+
+    latch = "severity since high severe calm doubt time cleared returns"
+    state = named(
+        stored,
+        "counts clock intake book anomaly sensors limits scorer latest last_step awaited quiet_since longest_gap "
+        "backlog model_error",
+    )
+    clock = named(state["clock"], "arrived skew excused refused behind doubted heard overdue")
+    state["watermark"] = clock | named(state["intake"], "newest sealed waiting") | {"refused": None, "behind": None}
+    state["book"] = book = named(state["book"], "entries shelves outgoing rewinds")
+    book["entries"] = {slot: named(entry, "latest raised worded published") for slot, entry in book["entries"].items()}
+    state["anomaly"] = {"latch": named(state["anomaly"][0], latch), "blamed": state["anomaly"][1]}
+    state["sensors"] = {"latches": latches(state["sensors"][0]), "floods": state["sensors"][1]}
+    if limits := named(state["limits"], "sensors times values latches suspected announced"):
+        state["limits"] = limits | {"latches": latches(limits["latches"])}
+    if scorer := named(state["scorer"], "version sensors period grid rows memory"):
+        grid = named(scorer["grid"], "names last seen level rested row heard began running stopped")
+        state["scorer"] = scorer | {"grid": grid}
+    silent = state["quiet_since"] is not None
+    current = {"start": state["quiet_since"], "length": 0} if silent else None
+    state["silence"] = {"current": current, "raised": silent, "first": NEVER, "longest": state["longest_gap"]}
+    return state

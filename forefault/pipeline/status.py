@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from forefault.pipeline.alerts.silence import advice, offset
-from forefault.pipeline.alerts.wording import Wording, listed
-from forefault.pipeline.engine import Engine
-from forefault.pipeline.messages import Alert, State
+from forefault.pipeline.alerts.wording import listed
+from forefault.pipeline.messages import Alert, State, Status
+from forefault.pipeline.rows import NEVER
 from forefault.pipeline.scoring import Scorer
-from forefault.pipeline.snapshot import Memory
-from forefault.times import format_duration
+from forefault.pipeline.snapshot import MonitorState
+from forefault.times import SECOND, format_duration, format_time
+
+if TYPE_CHECKING:
+    from forefault.pipeline.monitor import Monitor
 
 _WITHOUT_MODEL = (
     "It has no model yet. Run forefault train on its history, or forefault refresh once enough is recorded."
 )
 
 
-def state_of(memory: Memory, scorer: Scorer | None) -> State:
+def state_of(memory: MonitorState) -> State:
     if memory.model_error is not None:
         return State.MODEL_ERROR
-    clock = memory.clock
-    if memory.quiet_since is not None or clock.overdue or (memory.intake.newest is None and clock.refused):
+    clock = memory.watermark
+    if memory.silence.current or clock.overdue:
         return State.NO_DATA
     if memory.book.entries:
         return State.ALERTING
-    if scorer is None:
+    if memory.scorer is None:
         return State.LEARNING
     if memory.last_step == "stopped":
         return State.STOPPED
@@ -32,15 +37,31 @@ def state_of(memory: Memory, scorer: Scorer | None) -> State:
     return State.NORMAL if memory.last_step == "scored" else State.WARMING_UP
 
 
-def reason_for(engine: Engine, alerts: list[Alert], learning: str | None) -> str:
-    memory, scorer, settings, wording = engine.memory, engine.scorer, engine.settings, engine.wording
-    state, clock = state_of(memory, scorer), memory.clock
+def status_of(monitor: Monitor, learning: str | None) -> Status:
+    latest, alerts, shelved_until = monitor.latest, monitor.open_alerts, monitor.book.shelved_until
+    return Status(
+        asset=monitor.asset,
+        state=monitor.state,
+        reason=_reason(monitor, alerts, learning),
+        time=None if monitor.newest is None else format_time(monitor.newest),
+        score=None if latest is None else round(float(latest.score[0]), 2),
+        threshold=monitor.settings.threshold,
+        model=monitor.detector.version if monitor.detector else None,
+        alerts=alerts,
+        shelved_until=None if shelved_until is None else format_time(shelved_until),
+        skew_seconds=None if monitor.skew is None else round(monitor.skew / SECOND),
+    )
+
+
+def _reason(monitor: Monitor, alerts: list[Alert], learning: str | None) -> str:
+    memory, scorer, settings, wording = monitor.memory, monitor.scorer, monitor.settings, monitor.wording
+    state, clock = monitor.state, memory.watermark
     if state == State.MODEL_ERROR:
         return memory.model_error or ""
     if state == State.NO_DATA:
-        return _why_no_data(memory, wording)
+        return _why_no_data(monitor)
     if state == State.ALERTING:
-        reason = _why_alerting(engine, alerts[0])
+        reason = _why_alerting(monitor, alerts[0])
         reason += f" {len(alerts) - 1} more open." if len(alerts) > 1 else ""
         reason += " The asset is stopped now." if memory.last_step == "stopped" else ""
     elif scorer is None:
@@ -53,7 +74,10 @@ def reason_for(engine: Engine, alerts: list[Alert], learning: str | None) -> str
         without = f" Scored without {listed(memory.awaited)}." if memory.awaited else ""
         reason = f"The readings are as expected.{without}"
     else:
-        reason = _why_warming_up(memory, scorer)
+        reason = _why_warming_up(monitor, scorer)
+    if laggards := monitor.watermark.laggards:
+        wait = format_duration(round(max(wait for _, wait in laggards), -3))
+        reason += f" Rows wait up to {wait} for {listed([name for name, _ in laggards])}."
     if clock.refused:
         return f"{reason} Lately {advice(clock)}."
     if clock.skew is not None and abs(clock.skew) > max(settings.window, 2 * scorer.layout.period if scorer else 0):
@@ -61,33 +85,46 @@ def reason_for(engine: Engine, alerts: list[Alert], learning: str | None) -> str
     return reason
 
 
-def _why_alerting(engine: Engine, alert: Alert) -> str:
+def _why_alerting(monitor: Monitor, alert: Alert) -> str:
     """As things are now if that is known. An alert's own sentence may be days old, so it gets its date."""
-    latest = engine.memory.latest
+    latest = monitor.memory.latest
     told = alert.summary.removeprefix(f"{alert.asset}: ")
-    if alert.kind == "anomaly" and engine.anomaly and latest is not None:
-        if latest.score[0] >= engine.settings.threshold:
-            return engine.anomaly.describe(latest, 0)[0]
+    if alert.kind == "anomaly" and monitor.anomaly and latest is not None:
+        if latest.score[0] >= monitor.settings.threshold:
+            return monitor.anomaly.describe(latest, 0)[0]
         told += f" The score is {latest.score[0]:.1f}σ now, but the alert has not cleared."
-    return f"On {engine.wording.time(engine.book.worded(alert))}: {told}"
+    return f"On {monitor.wording.time(monitor.book.worded(alert))}: {told}"
 
 
-def _why_no_data(memory: Memory, wording: Wording) -> str:
-    if memory.intake.newest is None:
-        return f"No usable reading has ever arrived; {advice(memory.clock)}."
-    if memory.quiet_since is not None:
-        return f"No data since {wording.time(memory.quiet_since)}; {advice(memory.clock)}."
-    if memory.clock.overdue:
-        since = wording.time(memory.intake.newest)
-        return f"No data since {since}, but the daemon was not listening all the time; {advice(memory.clock)}."
+def _why_no_data(monitor: Monitor) -> str:
+    memory, time = monitor.memory, monitor.wording.time
+    silence, what_to_do = memory.silence.current, advice(memory.watermark)
+    if monitor.newest is None:
+        return f"No usable reading has ever arrived; {what_to_do}."
+    if silence and not memory.silence.raised and monitor.silence.limit < silence.length < -NEVER:
+        alert = time(silence.start + silence.length)
+        return f"No data since {time(silence.start)}, which is routine for it. That is an alert from {alert}."
+    if silence:
+        return f"No data since {time(silence.start)}; {what_to_do}."
+    if memory.watermark.overdue:
+        return f"No data since {time(monitor.newest)}, but the daemon was not listening all the time; {what_to_do}."
     lacking = f": there is no usable value of {listed(memory.awaited)}" if memory.awaited else ""
     return f"The latest window could not be scored{lacking}."
 
 
-def _why_warming_up(memory: Memory, scorer: Scorer) -> str:
-    if memory.intake.newest is None:
+def _why_warming_up(monitor: Monitor, scorer: Scorer) -> str:
+    memory, clock = monitor.memory, monitor.memory.watermark
+    if monitor.newest is None:
         return "Waiting for the first reading."
-    waiting = f" Waiting for {listed(memory.awaited)}." if memory.awaited else ""
-    if left := scorer.rows_to_warm:
-        return f"About {format_duration(left * scorer.layout.period)} more of readings fill the first window.{waiting}"
+    if clock.gap and clock.newest is not None:
+        return "Readings are arriving again. Waiting for any that its gateway kept."
+    left, awaited = scorer.rows_to_warm * scorer.layout.period, memory.awaited
+    if clock.sealed <= clock.began:
+        left -= (
+            (monitor.newest - (memory.silence.first or monitor.newest)) // scorer.layout.period * scorer.layout.period
+        )
+        awaited = monitor.watermark.unheard
+    waiting = f" Waiting for {listed(awaited)}." if awaited else ""
+    if left > 0:
+        return f"About {format_duration(left)} more of readings fill the first window.{waiting}"
     return f"Scoring starts with the next step.{waiting}"

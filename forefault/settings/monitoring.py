@@ -19,6 +19,7 @@ def _require_above_zero(section: Section, *keys: str) -> None:
 class SensorSettings(Section, frozen=True):
     unit: str | None = None
     context: bool = False
+    shared: bool = False
     min_deviation: Positive | None = None
     direction: Literal["both", "high", "low"] = "both"
     valid: tuple[float, float] | None = None

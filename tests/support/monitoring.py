@@ -56,6 +56,17 @@ def heated(readings, amount, start, end=None):
     return readings
 
 
+def shifted(readings, by):
+    return Readings(readings.sensors, readings.times + by, readings.values)
+
+
+def uploads(readings, sensors=None, lines=1, delay=0):
+    """What a gateway sends for `Watched.deliver`: so many lines at a time, `delay` after the last one's time."""
+    readings = readings.select(sensors or readings.sensors)
+    parts = (readings[start : start + lines] for start in range(0, len(readings), lines))
+    return [(int(part.times[-1]) + delay, part) for part in parts]
+
+
 def minute(moment):
     return (moment - START) / MINUTE
 
@@ -92,6 +103,14 @@ class Watched:
         """Line by line, as they would arrive from a clock that is `skew` ahead, with ticks between."""
         for line, moment in enumerate(readings.times.tolist()):
             self.wait(moment - skew - 1).feed(readings[line : line + 1], moment - skew)
+        return self
+
+    def deliver(self, *uploads, restarts=False):
+        """Each of `uploads` is a list of (wall time, readings). They arrive in that order, with ticks between."""
+        for now, readings in sorted((one for own in uploads for one in own), key=lambda one: one[0]):
+            self.wait(now - 1).feed(readings, now)
+            if restarts:
+                self.restart()
         return self
 
     def wait(self, until):

@@ -20,7 +20,7 @@ _MOST_SENSORS = 5
 _WORTH_A_WORD = 0.2
 
 
-class AnomalyState(msgspec.Struct, array_like=True):
+class AnomalyState(msgspec.Struct):
     latch: Latch = msgspec.field(default_factory=Latch)
     blamed: str | None = None
 

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from forefault.pipeline.intake import NEVER
 from forefault.pipeline.messages import Action, Alert, Event, Forecast, Kind, SensorEvidence, Severity
+from forefault.pipeline.rows import NEVER
 from forefault.settings import AssetSettings
 from forefault.times import format_duration, format_time
 
@@ -30,16 +30,18 @@ class Change(msgspec.Struct, frozen=True):
     score: float | None = None
     sensors: tuple[SensorEvidence, ...] = ()
     forecast: Forecast | None = None
+    assets: tuple[str, ...] = ()
+    covered_by: str | None = None
 
 
-class Entry(msgspec.Struct, array_like=True):
+class Entry(msgspec.Struct):
     latest: Alert
     raised: int
     worded: int  # When its sentence was written.
     published: bool  # Subscribers know of it, so they must hear its end even under a shelf.
 
 
-class BookState(msgspec.Struct, array_like=True):
+class BookState(msgspec.Struct):
     entries: dict[str, Entry] = {}  # By slot: "kind/subject".
     shelves: dict[str, int] = {}  # The wall time at which each ends, by slot, by kind, or for everything.
     outgoing: list[Alert] = []
@@ -76,6 +78,10 @@ class Book:
     def is_full(self) -> bool:
         return len(self.state.outgoing) >= _MOST_WITHHELD
 
+    def is_audible(self, kind: Kind) -> bool:
+        """Whether a new alert of this kind would be published."""
+        return not (self._settings.alerts.shadow or self._shelf(f"{kind}/"))
+
     def worded(self, alert: Alert) -> int:
         return next(entry.worded for entry in self.state.entries.values() if entry.latest.id == alert.id)
 
@@ -100,6 +106,8 @@ class Book:
             model=self._model,
             sensors=change.sensors,
             forecast=change.forecast,
+            assets=change.assets,
+            covered_by=entry.latest.covered_by if change.event == "cleared" else change.covered_by,
         )
 
     def escalate_ignored(self, moment: int) -> None:
@@ -141,7 +149,7 @@ class Book:
     def leave_shadow(self) -> None:
         """Publish the open alerts that shadow mode kept back: they would otherwise stand unseen."""
         for slot, entry in self.state.entries.items():
-            if not (entry.published or self._settings.alerts.shadow or self._shelf(slot)):
+            if not (entry.published or self._settings.alerts.shadow or self._shelf(slot) or entry.latest.covered_by):
                 self._announce(slot, "raised", entry.latest.moment)
 
     def drain(self, *, backlog: bool) -> list[Alert]:
@@ -186,6 +194,7 @@ class Book:
     def _announce(self, slot: str, event: Event, moment: int, **changes: Any) -> None:
         entry, shelf = self.state.entries[slot], self._shelf(slot)
         hushed = shelf is not None and (event in ("raised", "escalated") or not entry.published)
+        hushed |= changes.get("covered_by", entry.latest.covered_by) is not None
         suppressed = hushed or (self._settings.alerts.shadow and not (entry.published and event == "cleared"))
         entry.published |= not suppressed
         entry.latest = replace(

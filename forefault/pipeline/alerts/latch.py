@@ -16,8 +16,8 @@ from enum import IntEnum
 import msgspec
 import numpy as np
 
-from forefault.pipeline.intake import NEVER
 from forefault.pipeline.messages import Event, Severity
+from forefault.pipeline.rows import NEVER
 from forefault.readings import Times
 
 _MOST_DOUBLINGS = 3
@@ -38,7 +38,7 @@ class Rule:
     steps_a_window: int = 0  # More calm steps are needed after a break longer than a window; 0 ignores breaks.
 
 
-class Latch(msgspec.Struct, array_like=True):
+class Latch(msgspec.Struct):
     severity: Severity | None = None  # None while closed.
     since: int = NEVER  # The first of the steps that raised the alert.
     high: int = 0

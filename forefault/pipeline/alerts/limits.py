@@ -13,9 +13,8 @@ from forefault.pipeline.alerts.trend import Crossing, expected_crossing
 from forefault.pipeline.alerts.wording import Wording, rounded
 from forefault.pipeline.decisions import Decisions, rearranged
 from forefault.pipeline.detector import Layout
-from forefault.pipeline.intake import NEVER
 from forefault.pipeline.messages import Event, Forecast
-from forefault.pipeline.rows import WILD
+from forefault.pipeline.rows import NEVER, WILD
 from forefault.pipeline.scoring import Steps
 from forefault.readings import Flags, Floats, Times
 from forefault.settings import AssetSettings
@@ -27,7 +26,7 @@ _CALM_LOOKS = 8
 _OVERTAKEN = 3  # A forecast is announced again once the time left is this many times less than was said.
 
 
-class LimitState(msgspec.Struct, array_like=True):
+class LimitState(msgspec.Struct):
     """The latest decisions' steps, each as the median of its rows."""
 
     sensors: tuple[str, ...]

@@ -15,7 +15,7 @@ from forefault.settings import AssetSettings
 from forefault.times import format_duration
 
 
-class SensorState(msgspec.Struct, array_like=True):
+class SensorState(msgspec.Struct):
     latches: dict[str, Latch] = {}  # Only for sensors that have been faulty, so that healthy assets cost nothing.
     floods: Floods = {}
 

@@ -1,34 +1,144 @@
-"""The `no_data` alert: nothing usable has come from the whole asset."""
+"""The `no_data` alert: the whole asset is silent, for longer than is routine for it."""
 
 from __future__ import annotations
 
-from forefault.pipeline.alerts.book import Change
-from forefault.pipeline.alerts.wording import Wording
-from forefault.pipeline.clock import ClockState
-from forefault.times import DAY, format_duration
+from collections.abc import Sequence
+from operator import attrgetter
 
+import msgspec
+import numpy as np
+
+from forefault.pipeline.alerts.book import Change
+from forefault.pipeline.alerts.wording import Wording, listed
+from forefault.pipeline.detector import Layout, Silence
+from forefault.pipeline.rows import NEVER
+from forefault.pipeline.watermark import WatermarkState
+from forefault.settings import AssetSettings
+from forefault.times import DAY, HOUR, WEEK, format_duration
+
+MEMORY = 120 * DAY
+"""How long a silence counts towards the routine."""
+
+_MOST_SILENCES = 300
+_ROUTINE_EVERY = 10 * DAY  # What comes this often is routine: a weekend is, and an outage is not.
+_NEW_HABIT = 30 * DAY
+_MARGIN = 1.5
+_SCHEDULED = 0.85  # How closely the starts of silences gather at one time of day, from 0 to 1.
+_SAME_TIME = 3 * HOUR
+_LONGEST_INTERVAL = 6 * HOUR
+_MOST_NAMED = 20
 _YEAR = 365 * DAY
 
 
-def gone_quiet(since: int, silence: int, clock: ClockState, wording: Wording) -> Change:
-    moment = since + silence
-    summary = f"no data since {wording.time(since, moment)}; {advice(clock)}."
-    return Change(moment, "no_data", "", "raised", "warning", since, summary)
+class SilenceState(msgspec.Struct):
+    current: Silence | None = None  # Set while the asset is silent, with the length at which that is an alert.
+    raised: bool = False
+    lived: list[Silence] = []
+    told: int = NEVER  # Silences that began before this were followed as they happened.
+    first: int | None = None  # The asset's first reading,
+    longest: int = 0  # and its longest silence: all that is known of its pace while it has no model.
 
 
-def heard_again(since: int, moment: int) -> Change:
-    after = f" after {format_duration(moment - since)}" if moment > since else ""
-    return Change(moment, "no_data", "", "cleared", None, since, f"readings are arriving again{after}.")
+class SilenceWatch:
+    def __init__(
+        self, state: SilenceState, settings: AssetSettings, layout: Layout | None, limit: int, wording: Wording
+    ) -> None:
+        self.state, self._settings, self._layout, self._limit, self._wording = state, settings, layout, limit, wording
+
+    @property
+    def limit(self) -> int:
+        """How long the asset may send nothing before it has no data."""
+        if self._layout or self._settings.alerts.no_data_after:
+            return self._limit
+        return max(self._limit, min(2 * self.state.longest, _LONGEST_INTERVAL))
+
+    def begin(self, start: int, *, stopped: bool) -> None:
+        self.state.current = Silence(start, self._patience(start, stopped), stopped)
+
+    def raised(self, clock: WatermarkState, outage: Sequence[str] = (), asset: str = "") -> Change:
+        """`outage` is all the assets that went silent together. The first one's alert speaks for the rest."""
+        assert self.state.current
+        self.state.raised = True
+        since, moment = self.state.current.start, self.state.current.start + self.state.current.length
+        began, longer = self._wording.time(since, moment), self.state.current.length > self.limit
+        summary = f"no data since {began}{', which is longer than its routine' * longer}; {advice(clock)}."
+        if outage and outage[0] != asset:
+            return Change(moment, "no_data", "", "raised", "warning", since, summary, covered_by=outage[0])
+        if len(outage) > 1:
+            summary = (
+                f"{len(outage)} assets have sent no data since about {began} ({listed(outage, _MOST_NAMED)}); "
+                "check what they share: a gateway, the network or its power."
+            )
+        assets = tuple(outage) if len(outage) > 1 else ()
+        return Change(moment, "no_data", "", "raised", "warning", since, summary, assets=assets)
+
+    def end(self, moment: int, length: int, clock: WatermarkState) -> list[Change]:
+        """The asset is heard again at `moment`, after a silence of which `length` was listened to."""
+        state, current = self.state, self.state.current
+        assert current
+        changes = [self.raised(clock)] if length > current.length and not state.raised else []
+        if state.raised:
+            after = f" after {format_duration(moment - current.start)}" if moment > current.start else ""
+            summary = f"readings are arriving again{after}."
+            changes.append(Change(moment, "no_data", "", "cleared", None, current.start, summary))
+        if length > self.limit and state.first is not None:
+            recent = [one for one in state.lived if 0 < current.start - one.start < MEMORY]
+            state.lived = longest_silences([*recent, Silence(current.start, length, current.stopped)])
+            state.longest = max(state.longest, length) if self._layout is None else 0
+        state.current, state.raised, state.told = None, False, moment
+        return changes
+
+    def found(self, silence: Silence, clock: WatermarkState) -> list[Change]:
+        """A silence that shows only between the times of readings, as in a file, a replay or a backlog."""
+        end = silence.start + silence.length
+        length = end - max(silence.start, clock.excused)
+        if silence.start < self.state.told or length <= self.limit or self.state.current:
+            return []
+        self.begin(silence.start, stopped=silence.stopped)
+        return self.end(end, length, clock)
+
+    def _patience(self, start: int, stopped: bool) -> int:
+        if self._settings.alerts.no_data_after:
+            return self.limit
+        layout, lived = self._layout, [one for one in self.state.lived if 0 < start - one.start < MEMORY]
+        if layout is None and (self.state.first is None or start - self.state.first < self._limit):
+            return -NEVER  # A topic that was used for a moment is no asset.
+        trained, span = (layout.silences, layout.silences_span) if layout else ((), 0)
+        known = list({one.start: one for one in (*lived, *trained)}.values())
+        span += start - min((one.start for one in lived), default=start)
+        recent = [one for one in lived if start - one.start < _NEW_HABIT]
+        routine = max(routine_length(known, span, start, stopped), routine_length(recent, _NEW_HABIT, start, stopped))
+        return max(self.limit, routine)
 
 
-def advice(clock: ClockState) -> str:
+def routine_length(silences: Sequence[Silence], span: int, start: int, stopped: bool) -> int:
+    """How long a silence from `start` may last, going by those within a `span` of the asset's past."""
+    lengths = np.array([one.length for one in silences], np.int64)
+    starts = np.array([one.start for one in silences], np.int64)
+    after_stop = np.array([one.stopped for one in silences], bool)
+    if stopped and after_stop.sum() >= 2:  # Its gateway is off whenever it is, and stops have no usual length.
+        return 2 * int(lengths[after_stop].max())
+    if not stopped:
+        lengths, starts = lengths[~after_stop], starts[~after_stop]
+    if len(lengths) > 2 and abs(np.average(np.exp(2j * np.pi * (starts % DAY) / DAY), weights=lengths)) > _SCHEDULED:
+        # Nights and weekends excuse no silence that begins at another time.
+        cycles = np.where(lengths > DAY, WEEK, DAY)
+        lengths = lengths[(start - starts + _SAME_TIME) % cycles <= 2 * _SAME_TIME]
+    rank = max(-(-span // _ROUTINE_EVERY), 2)
+    return int(_MARGIN * np.sort(lengths)[-rank]) if len(lengths) >= rank else 0
+
+
+def longest_silences(silences: Sequence[Silence]) -> list[Silence]:
+    """As many as are worth keeping, in order of time."""
+    return sorted(sorted(silences, key=attrgetter("length"))[-_MOST_SILENCES:], key=attrgetter("start"))
+
+
+def advice(clock: WatermarkState) -> str:
     """Why there is no data, as far as the clock can tell, and what to do."""
     if clock.refused is None or clock.skew is None:
         return "check its gateway and the network"
-    if clock.refused == "unset":
-        return "readings arrive stamped before 1990, so set its gateway's clock"
     if clock.refused == "future":
-        return f"readings arrive stamped {offset(clock.skew)}, so set its gateway's clock"
+        return f"readings arrive stamped {offset(clock.skew)}, so check both clocks"
     return "readings arrive stamped no later than those already scored, so check its gateway's clock"
 
 

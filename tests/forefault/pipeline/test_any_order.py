@@ -56,6 +56,7 @@ def test_any_inputs_in_any_order(seed):
             if output := getattr(watched.monitor, verb)(*arguments):
                 assert not idle
                 watched.keep(output)
+        assert verb != "tick" or steady.monitor.due > arguments[0]
         status = steady.monitor.status()
         assert json.loads(encode(status)) == json.loads(encode(restarted.restart().monitor.status()))
         assert status.state != State.NORMAL or (status.score is not None and not status.alerts)

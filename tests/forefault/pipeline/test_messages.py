@@ -15,7 +15,7 @@ from forefault.times import HOUR, MINUTE
 from tests.support.monitoring import START, Watched, settings_of, stream
 from tests.support.schemas import check_alert, check_state, schema
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 
 
 def said(monitor):
@@ -56,7 +56,7 @@ def test_each_state_has_a_reason():
     watched.live(readings[:8].select(("flow", "amps")))
     assert said(watched.monitor) == (
         State.WARMING_UP,
-        "About 24m more of readings fill the first window. Waiting for temp.",
+        "About 23m more of readings fill the first window. Waiting for temp.",
     )
     assert said(watched.live(readings[8:60]).monitor) == (State.NORMAL, "The readings are as expected.")
     watched.live(readings[60:68].select(("flow", "amps")))

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from forefault.errors import ForefaultError
 from forefault.pipeline.grid import rows_of
-from forefault.pipeline.monitor import Monitor
 from forefault.readings import BAD, Readings
 from forefault.times import HOUR, MINUTE, SECOND
 from tests.support.monitoring import Watched, during, heated, stream
@@ -43,15 +42,18 @@ def rough_stream(seed, *, orderly=False):
 
 
 def assert_same(one, other):
-    assert one.alerts == other.alerts
+    def alerts(watched):
+        return sorted((replace(alert, historical=False) for alert in watched.alerts), key=lambda a: (a.time, a.id))
+
+    assert alerts(one) == alerts(other)
     for name in ("times", "score", "alarm", "share", "observed"):
         np.testing.assert_array_equal(one.column(name), other.column(name))
     np.testing.assert_array_equal(one.detector.windows, other.detector.windows)
 
 
 @given(seed=st.integers(0, 10**6), pieces=st.integers(2, 200), restarts=st.booleans(), plain=st.booleans())
-def test_neither_batching_nor_restarts_change_anything(seed, pieces, restarts, plain):
-    readings, tree = rough_stream(seed), {} if plain else SETTINGS
+def test_neither_batching_nor_restarts_change_anything_while_nothing_is_late(seed, pieces, restarts, plain):
+    readings, tree = rough_stream(seed), ({} if plain else SETTINGS) | {"stream": {"lateness": "3h"}}
     whole, cut = Watched(**tree).run(readings), Watched(**tree)
     edges = np.sort(np.random.default_rng(seed).integers(0, len(readings), pieces)).tolist()
     for start, end in zip([0, *edges], [*edges, len(readings)], strict=True):
@@ -60,14 +62,15 @@ def test_neither_batching_nor_restarts_change_anything(seed, pieces, restarts, p
             cut.restart()
     assert_same(whole, cut.keep(cut.monitor.finish()))
     assert whole.monitor.counts == cut.monitor.counts
+    assert not cut.monitor.counts.late
     assert whole.monitor.status() == cut.monitor.status()
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_live_with_ticks_equals_the_backtest(seed):
-    readings = rough_stream(seed, orderly=True)
-    live = Watched().live(readings)
-    assert_same(Watched().run(readings), live.keep(live.monitor.finish()))
+    readings, tree = rough_stream(seed, orderly=True), {"running": SETTINGS["running"]} if seed % 2 else {}
+    live = Watched(**tree).live(readings)
+    assert_same(Watched(**tree).run(readings), live.keep(live.monitor.finish()))
     assert live.alerts
 
 
@@ -103,10 +106,3 @@ def test_a_decision_uses_no_later_reading():
     altered = Watched().run(heated(stream(2 * HOUR, 10 * SECOND), 50, 60 + 1 / MINUTE))
     np.testing.assert_array_equal(calm.column("score")[:7], altered.column("score")[:7])
     assert altered.column("score")[7] > 40
-
-
-@pytest.mark.parametrize(("damage", "words"), [(lambda s: s[:-9], "damaged"), (lambda s: b"\2" + s[1:], "format 2")])
-def test_an_unreadable_snapshot_is_refused_by_name(damage, words):
-    watched = Watched().run(stream(HOUR))
-    with pytest.raises(ForefaultError, match=f"pump.*{words}"):
-        Monitor("pump", watched.settings, watched.detector, damage(watched.monitor.snapshot()))
