@@ -94,6 +94,7 @@ class Watermark:
         # means that readings are held up somewhere, and rows that closed without them would make them all late.
         self._overrun = self._silence if grid and self._holds.min() > 4 * period else 0
         self._plain: tuple[str, ...] | None = None
+        self._columns: list[int] = []
         self._packed = 0
         if state.sensors != self._names:
             state.sensors, state.reached, state.waits = self._names, None, None
@@ -125,18 +126,19 @@ class Watermark:
     # Taking readings.
 
     def take_plain(self, readings: Readings, now: int) -> bool:
-        """The usual case, at the cost of a list append: a few whole lines, in order, on time, with no gap."""
+        """The usual case, at the cost of a list append: a few lines of all sensors, in order and on time."""
         state = self.state
         newest = state.newest
         if newest is None or state.ahead is not None or not 0 < len(readings.times) <= _SMALL_BATCH:
             return False
-        if readings.sensors is not self._plain:
-            if not (set(self._names) <= set(readings.sensors) if self._grid else not self._shared):
-                return False
-            self._plain = readings.sensors
-        times, total = readings.times.tolist(), sum(readings.values[-1].tolist())
+        times = readings.times.tolist()
         first, last = times[0], times[-1]
-        if total != total or first <= newest or first <= state.sealed or times != sorted(times):
+        if first <= newest or first <= state.sealed or times != sorted(times):
+            return False
+        if self._grid is None:
+            if self._shared:
+                return False
+        elif not self._has_all(readings, at_once=last - first <= self.lateness // 2):
             return False
         if last - newest > self._leap and np.diff(readings.times, prepend=newest).max() > self._leap:
             return False
@@ -149,7 +151,9 @@ class Watermark:
 
     def take(self, readings: Readings, now: int | None) -> None:
         state = self.state
-        readings = self._relevant(readings)
+        offered, readings = readings, self._relevant(readings)
+        if offered.sensors != readings.sensors:
+            self._counts.readings += count_readings(offered) - count_readings(readings)
         times = readings.times
         if not len(times):
             return
@@ -211,6 +215,16 @@ class Watermark:
         elif self._shared:
             readings = readings.select(tuple(name for name in readings.sensors if name not in self._shared))
         return without_blank_lines(readings)
+
+    def _has_all(self, readings: Readings, *, at_once: bool) -> bool:
+        """Whether every sensor is in the last line or, where the lines were taken `at_once`, in any."""
+        if readings.sensors is not self._plain:
+            known = {name: column for column, name in enumerate(readings.sensors)}
+            self._plain, self._columns = readings.sensors, [known.get(name, -1) for name in self._names]
+        values = readings.values
+        line = [*(np.fmax.reduce(values) if at_once and len(values) > 1 else values[-1]).tolist(), np.nan]
+        total = sum(map(line.__getitem__, self._columns))
+        return bool(total == total)
 
     def _present(self, readings: Readings) -> Flags:
         return ~np.isnan(readings.select(self._names).values) if self._grid else np.ones((len(readings), 1), bool)
@@ -449,14 +463,15 @@ class Watermark:
             waits = state.waits * 0.5 ** (min(edge - state.sealed, self._window) / (12 * self._window))
             state.waits = waits if waits.max() > self.lateness // 2 else None
         state.sealed = edge
-        readings = self.open_readings()
+        self.pack()
+        readings = state.waiting[0] if state.waiting else _NONE
         cut = int(readings.times.searchsorted(edge, "right"))
         rest = readings[cut:]
         if len(rest) < cut:  # A few open lines must not keep a whole batch in memory.
             rest = Readings(rest.sensors, rest.times.copy(), rest.values.copy())
         state.waiting, self._packed = [rest] if len(rest) else [], 0
         self._counts.readings += count_readings(readings[:cut])
-        return readings[:cut]
+        return self._relevant(readings[:cut])
 
     def open_readings(self) -> Readings:
         """All that waits, in order."""
