@@ -7,22 +7,25 @@ batches, and whether or not it was restored from a snapshot between them.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from zlib import crc32
 
 import msgspec
+import numpy as np
 from msgspec.structs import astuple, replace
 
 from daemon.formats.batch import MOST_CELLS, Batch, check_size
-from daemon.formats.clock import EARLIEST, LATEST, read_time, read_times
+from daemon.formats.clock import EARLIEST, LATEST, Clocks, read_time
 from daemon.formats.outcome import Decoded, Rejection
 from daemon.formats.payloads import SiemensNames, read_payload
 from daemon.formats.placing import Learned, Placer
-from daemon.formats.registry import Known, Registry
+from daemon.formats.registry import Known, Registry, Wanted
 from daemon.formats.routes import Route, Router, naming_digest
 from daemon.formats.shortcuts import Shortcuts
 from daemon.formats.sparkplug.sessions import KINDS, Node, Sessions
 from daemon.formats.sparkplug.topics import Address, address_of
 from forefault.errors import ForefaultError
+from forefault.readings import Times
 from forefault.settings import Settings
 from forefault.tags import TagMap
 from forefault.values.fields import Fields, Reason, Refused
@@ -33,6 +36,10 @@ Watcher = Callable[[Route, Fields], None]
 
 FORMAT = 2
 _BYTES_KEPT_A_TAG = 2000
+_QUEUED = (
+    "it waited at the broker and has no time, so it is recorded at its topic's usual pace and not scored. "
+    "Have the gateway send times"
+)
 _REBIRTH_REASONS = frozenset((Reason.UNKNOWN_ALIAS, Reason.MISSED_MESSAGE))
 
 
@@ -41,7 +48,7 @@ class _Versioned(msgspec.Struct):
 
 
 class _State(_Versioned):
-    """The snapshot. Its field names are stored. Format 1 lacks `learned`."""
+    """The snapshot. Its field names are stored. Format 1 lacks the last two."""
 
     mapping: bytes = b""  # A digest of the settings that gave the sensors their names.
     known: Known = msgspec.field(default_factory=Known)
@@ -49,6 +56,7 @@ class _State(_Versioned):
     siemens_names: SiemensNames = {}
     heard: dict[str, int] = {}  # A checksum of the last message without a time, by topic.
     learned: Learned = msgspec.field(default_factory=Learned)
+    clocks: Clocks = msgspec.field(default_factory=Clocks)
 
 
 class Decoder:
@@ -71,11 +79,20 @@ class Decoder:
             self._state.learned.forget_names()
         self._registry = Registry(self._state.known, self._limits)
         self._sessions = Sessions(self._state.nodes, self._limits, repeat_resting=repeat_resting)
+        self._queue: Batch | None = None
         self._clear_caches()
 
     @property
     def filters(self) -> list[str]:
         return self._router.filters
+
+    @cached_property
+    def listed_assets(self) -> frozenset[str]:
+        """Those that the tag list names."""
+        return frozenset(row["asset"] for rows in self._tags.listed.values() for row in rows if row.get("asset"))
+
+    def reserve(self, wanted: Wanted) -> None:
+        self._registry.wanted = wanted
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._state)
@@ -86,8 +103,15 @@ class Decoder:
         self._state.learned.forget(asset)
         self._clear_caches()
 
-    def decode(self, messages: Sequence[Message]) -> Decoded:
-        """Read a batch. Whatever is wrong with a message is in the result's rejections."""
+    def decode(self, messages: Sequence[Message], *, queued: bool = False) -> Decoded:
+        """Read a batch. Whatever is wrong with a message is in the result's rejections.
+
+        If the messages were `queued` at the broker, their arrival says nothing of when they were sent.
+        """
+        clocks = self._state.clocks
+        if len(clocks.anchors) + len(clocks.paces) > self._limits.tags:
+            clocks = self._state.clocks = Clocks()
+        self._queue = Batch() if queued else None
         if self._placer.size > _BYTES_KEPT_A_TAG * self._limits.tags:
             self._clear_caches()
         decoded, batch = Decoded(), Batch()
@@ -105,10 +129,12 @@ class Decoder:
                     stamp = row[-1]
                     sound = type(stamp) is int and EARLIEST <= stamp < LATEST
                     time = stamp if sound else read_time(stamp, shortcut.zone, time)
-                elif topic in heard:
-                    heard[topic] = crc32(payload)
+                elif queued or topic not in heard:
+                    self._read(message, batch, decoded)
+                    continue
                 else:
-                    self._hear(topic, payload)
+                    heard[topic] = crc32(payload)
+                    clocks.arrive(topic, time, queued=False)
             except (ValueError, Refused, RecursionError):
                 self._read(message, batch, decoded)
                 continue
@@ -119,6 +145,9 @@ class Decoder:
             if shortcut.rejections:
                 decoded.rejections += shortcut.rejections
         decoded.readings, decoded.count = batch.readings(self._placer, self._registry)
+        if self._queue:
+            decoded.queued, count = self._queue.readings(self._placer, self._registry)
+            decoded.count += count
         decoded.rejections += self._placer.take_rejections()
         decoded.units, self._placer.new_units = self._placer.new_units, {}
         return decoded
@@ -179,10 +208,14 @@ class Decoder:
         slots: list[int] = []
         if fields.names:
             fields.check_count(self._limits)
-            own_times = route.source.settings.time == "message"
-            times = read_times(fields, route.zone, arrival) if own_times else None
+            times = self._times(route, fields, message)
             if times is None and not self._hear(topic, payload) and retained:
                 raise Refused(Reason.RETAINED_REPEAT, "the broker's copy of a message that was read before")
+            if times is None and not retained:
+                times = self._state.clocks.arrive(topic, arrival, queued=self._queue is not None)
+                if self._queue:
+                    batch = self._queue
+                    fields.note(Reason.BAD_TIME, _QUEUED, len(fields.names))
             slots, values = self._placer.place(route, fields)
             if not isinstance(times, int | None) and len(slots) * self._limits.sensors > MOST_CELLS:
                 check_size(slots, times, self._placer.slots, self._registry)
@@ -192,6 +225,16 @@ class Decoder:
         for reason, (detail, count) in fields.notes.items():
             decoded.rejections.append(Rejection(topic, reason, detail, count))
         return slots
+
+    def _times(self, route: Route, fields: Fields, message: Message) -> int | Times | None:
+        _, _, arrival, _ = message
+        if route.source.settings.time == "message":
+            return self._state.clocks.read(route.topic, fields, route.zone, arrival)
+        if fields.times.count(fields.times[0]) == len(fields.times):
+            return None
+        # The sender's clock is not trusted, but it still tells how far apart the values of one message are.
+        times = Clocks().read(route.topic, Fields(fields.format, times=fields.times), route.zone, arrival)
+        return None if isinstance(times, int | None) else np.maximum(times + (arrival - times.max()), EARLIEST)
 
     def _hear(self, topic: str, payload: bytes) -> bool:
         """Whether a message without a time is news. A retained one comes again at each subscription."""

@@ -23,6 +23,7 @@ class Rejection(NamedTuple):
 @dataclass(slots=True)
 class Decoded:
     readings: dict[str, Readings] = field(default_factory=dict)
+    queued: dict[str, Readings] = field(default_factory=dict)  # From a backlog without times, so with estimated ones.
     units: dict[str, dict[str, str]] = field(default_factory=dict)  # Only those that are new or have changed.
     rejections: list[Rejection] = field(default_factory=list)
     rebirths: list[tuple[str, bytes]] = field(default_factory=list)  # To publish at QoS 0, not retained.

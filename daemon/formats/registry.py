@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Callable, Container
 
 import msgspec
 
-from daemon.formats.outcome import Reason, Refused, quoted
 from forefault.settings.sources import LimitSettings
 from forefault.tags import Tag
+from forefault.values.fields import Reason, Refused, quoted
 
 DISCARD = 0
 """The slot for values that go nowhere."""
 _LONGEST_LABEL = 64
 
 Origin = dict[str, str]
+Wanted = Callable[[str], Container[str] | None]
+"""For an asset that has a model or is configured, the sensors that it needs. Junk must not take their places."""
 
 
 class Known(msgspec.Struct):
@@ -53,6 +56,7 @@ class Slots:
 class Registry:
     def __init__(self, known: Known, limits: LimitSettings) -> None:
         self.known = known
+        self.wanted: Wanted = lambda _: None
         self._limits = limits
         self._total = sum(map(len, known.sensors.values()))
         self._names: dict[str, tuple[str, ...]] = {}
@@ -89,14 +93,15 @@ class Registry:
         for name in (asset, sensor):
             if not name.strip() or len(name) > limits.name_length:
                 raise Refused(Reason.BAD_NAME, f"{quoted(name)} is blank or longer than limits.name_length")
-        if asset not in sensors and len(sensors) >= limits.assets:
+        needed = self.wanted(asset)
+        if needed is None and asset not in sensors and len(sensors) >= limits.assets:
             raise Refused(Reason.TOO_MANY_ASSETS, f"{quoted(asset)} would pass limits.assets, {limits.assets}")
-        if len(sensors.get(asset, ())) >= limits.sensors:
+        if len(sensors.get(asset, ())) >= limits.sensors and sensor not in (needed or ()):
             raise Refused(
                 Reason.TOO_MANY_SENSORS,
                 f"{quoted(asset)} would pass limits.sensors, {limits.sensors}. Split it into assets with tags.rules",
             )
-        if self._total >= limits.tags:
+        if needed is None and self._total >= limits.tags:
             raise Refused(Reason.TOO_MANY_SENSORS, f"{quoted(sensor)} would pass limits.tags, {limits.tags}")
         columns = sensors.setdefault(asset, {})
         columns[sensor] = len(columns)

@@ -16,11 +16,12 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from daemon.link.access import BrokerError, ProtocolRefused, explain_failure, explain_refusal, grant_access
+from daemon.link.grants import Grants
 from forefault.settings import Settings
 from forefault.settings.service import MqttSettings
 from forefault.times import SECOND
 
-__all__ = ["BrokerClient", "BrokerError", "Session", "check_access", "connect", "handshake"]
+__all__ = ["BrokerClient", "BrokerError", "Session", "check_access", "connect", "handshake", "probe"]
 
 ANSWER_SECONDS = 5.0
 MOST_IN_FLIGHT = 65_535
@@ -32,7 +33,7 @@ class Session:
     """What makes a connection the daemon's own: the broker keeps its messages, and tells others when it dies."""
 
     client_id: str
-    will_topic: str
+    will_topic: str | None  # Without one, it is only asked for and never kept.
     command_filter: str | None = None
 
 
@@ -68,6 +69,15 @@ def connect(settings: Settings) -> Client:
     return handshake(BrokerClient, settings, None)
 
 
+def probe(settings: Settings) -> list[str]:
+    """Where the broker grants less than the daemon would ask for. It leaves no session behind."""
+    client = handshake(BrokerClient, settings, Session(f"forefault{secrets.token_hex(7)}", None))
+    ending = Properties(PacketTypes.DISCONNECT)
+    ending.SessionExpiryInterval = 0
+    client.disconnect(properties=ending)
+    return Grants.of(client.granted).shortfalls(settings.mqtt)
+
+
 def check_access(settings: Settings) -> None:
     """Raise SettingsError if a password or certificate that the settings name cannot be used. Connects to nothing."""
     grant_access(Client(CallbackAPIVersion.VERSION2), settings)
@@ -91,13 +101,13 @@ def _attempt(
     client = kind(
         CallbackAPIVersion.VERSION2,
         session.client_id if session else f"forefault{secrets.token_hex(7)}",
-        clean_session=None if version == MQTTv5 else session is None,
+        clean_session=None if version == MQTTv5 else not (session and session.will_topic),
         protocol=version,
         transport=mqtt.transport,
         reconnect_on_failure=False,
     )
     grant_access(client, settings)
-    if session:
+    if session and session.will_topic:
         client.will_set(session.will_topic, "offline", qos=1, retain=True)
     client.connect_timeout = ANSWER_SECONDS
     client.on_connect = _keep_answer

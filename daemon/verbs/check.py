@@ -47,7 +47,7 @@ def check(settings: Settings, duration: int, settings_only: bool, as_json: bool)
 
 def _findings(settings: Settings, duration: int, settings_only: bool) -> Iterator[Finding]:
     from daemon.formats.routes import Router
-    from daemon.link.connecting import BrokerError
+    from daemon.link.connecting import BrokerError, probe
     from daemon.survey import findings
     from daemon.survey.tally import Tally
     from daemon.survey.tap import Tap
@@ -61,6 +61,7 @@ def _findings(settings: Settings, duration: int, settings_only: bool) -> Iterato
     yield from findings.of_models(settings, layouts)
     try:
         with closing(Tap(settings)) as tap:
+            yield from (findings.Finding("caution", "broker", text) for text in probe(settings))
             yield from findings.of_broker(tap, filters, settings)
             say(f"Listening for up to {format_duration(duration)}.")
             start = now()

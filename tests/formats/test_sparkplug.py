@@ -170,3 +170,29 @@ def test_json_on_a_sparkplug_topic_belongs_to_its_device():
     payload = {"timestamp": T, "seq": 1, "metrics": [{"name": "Flow", "value": 1}]}
     decoded = decoder(SOURCE).decode([message(f"spBv1.0/Ashby/{kind}/e/P1", payload) for kind in ("DBIRTH", "DDATA")])
     assert listed(decoded) == [("P1", "Flow", T, 1)] * 2
+
+
+def death(session):
+    payload = payload_class()(metrics=[{"name": "bdSeq", "long_value": session}])
+    return message("spBv1.0/Ashby/NDEATH/edge3", payload.SerializeToString())
+
+
+@pytest.mark.parametrize("died", [sent("NDEATH", "node death"), death(100), sent("DDEATH", "device death")])
+def test_aliases_are_void_from_a_death_until_the_next_birth(died):
+    """A broker queues a death for a daemon that is away, but not the birth that gave the aliases to other metrics."""
+    chosen = born()
+    chosen.decode([died])
+    chosen = decoder(SOURCE, state=chosen.snapshot())
+    decoded = chosen.decode([sent("DDATA", "one change")])
+    assert (decoded.readings, Reason.UNKNOWN_ALIAS in reasons(decoded)) == ({}, True)
+    assert values(chosen.decode([*BIRTHS, sent("DDATA", "one change")]))["Flow"] == 120.25
+
+
+@pytest.mark.parametrize(("quality", "amps", "slip"), [(0, BAD, BAD), (500, BAD, BAD), (192, 7, None)])
+def test_a_templates_quality_covers_its_members(quality, amps, slip):
+    chosen = decoder(SOURCE)
+    chosen.decode([sent("DBIRTH", "template")])
+    properties = {"keys": ["Quality"], "values": [{"int_value": quality}]}
+    members = {"metrics": [{"name": "Amps", "double_value": 7}]}
+    found = values(chosen.decode([change(T + 2000, "Motor", template_value=members, properties=properties)]))
+    assert (found["Motor.Amps"], found.get("Motor.Slip")) == (amps, slip)

@@ -6,14 +6,15 @@ from typing import Any
 
 import msgspec
 
-from daemon.formats.fields import Fields
-from daemon.formats.outcome import Reason, Refused, quoted
 from daemon.formats.quality import objection
 from daemon.formats.sparkplug.resting import Resting
 from daemon.formats.sparkplug.values import is_housekeeping, may_be_negative, signed, unpacked
 from forefault.settings.sources import LimitSettings
+from forefault.values.fields import Fields, Reason, Refused, quoted
 
 _PLAIN = frozenset(("float_value", "double_value", "boolean_value"))
+_TEMPLATE = 19
+_ASK = "Set the source's rebirth_every, or have the node send a birth"
 
 
 class Birth(msgspec.Struct):
@@ -45,7 +46,7 @@ class MetricReader:
             else:
                 name = aliases.get(metric.alias)
             if not name:
-                fields.note(Reason.UNKNOWN_ALIAS, f"no birth has named alias {metric.alias}")
+                fields.note(Reason.UNKNOWN_ALIAS, f"no birth in force names alias {metric.alias}. {_ASK}")
                 continue
             if self._declaring:
                 self._declare(name, metric)
@@ -75,9 +76,10 @@ class MetricReader:
     def _add(self, name: str, metric: Any, held: str | None, time: int | None, depth: int) -> None:
         value = getattr(metric, held) if held and not metric.is_null else None
         data_type = metric.datatype or self._birth.types.get(name, 0)
-        if held == "template_value" and value is not None:
-            if not value.is_definition and len(name) <= self._limits.name_length:
-                self.read(value.metrics, time, f"{name}.", depth + 1)
+        against = _objection(metric) if metric.HasField("properties") else None
+        if held == "template_value" or data_type == _TEMPLATE:
+            if not (value and value.is_definition) and len(name) <= self._limits.name_length:
+                self._add_template(name, value, against or (None if value else Reason.NO_VALUE), time, depth)
             return
         if type(value) is int:
             if not data_type and may_be_negative(value):
@@ -86,7 +88,6 @@ class MetricReader:
             value = signed(value, data_type)
         elif type(value) is bytes:
             value = unpacked(value, data_type, self._limits.sensors) if held == "bytes_value" else Reason.TEXT
-        against = _objection(metric) if metric.HasField("properties") else None
         if type(value) is not list:
             self.fields.add(name, against or value, time)
             return
@@ -95,6 +96,19 @@ class MetricReader:
             self.fields.add(f"{name}.{number}", against or element, time)
             if self._declaring:
                 self._birth.types[f"{name}.{number}"] = 0
+
+    def _add_template(self, name: str, template: Any, against: Reason | None, time: int | None, depth: int) -> None:
+        """What speaks against a template speaks against all its members, also those that this message leaves out."""
+        fields, first, types = self.fields, len(self.fields.names), self._birth.types
+        if template:
+            self.read(template.metrics, time, f"{name}.", depth + 1)
+        if against:
+            fields.values[first:] = [against] * (len(fields.names) - first)
+            sent = set(fields.names[first:])
+            for member in [one for one, kind in types.items() if one.startswith(f"{name}.") and kind != _TEMPLATE]:
+                if member not in sent:
+                    fields.add(member, against, time)
+            fields.check_count(self._limits)
 
 
 def _objection(metric: Any) -> Reason | None:

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import msgspec
 
-from daemon.formats.fields import Fields
-from daemon.formats.outcome import Reason
 from forefault.times import SECOND
+from forefault.values.fields import Fields, Reason
 
 _REPEAT_EVERY = 30 * SECOND  # Twice this is within the shortest hold at the default window, which is two minutes.
 _READINGS = frozenset((float, int, bool, str))

@@ -6,7 +6,7 @@ import zlib
 from functools import cache
 from typing import Any
 
-from daemon.formats.outcome import Reason, Refused
+from forefault.values.fields import Reason, Refused
 
 # For each message, its fields: number, name and type. A type in brackets repeats; a name in `_value` is one of a kind.
 # Integers are all read as uint64, since some encoders extend an Int32's sign to ten bytes.

@@ -6,13 +6,12 @@ from typing import Any
 
 import msgspec
 
-from daemon.formats.fields import Fields
-from daemon.formats.outcome import Reason, Refused
 from daemon.formats.sparkplug.metrics import Birth, MetricReader
 from daemon.formats.sparkplug.resting import Resting
 from daemon.formats.sparkplug.schema import parse, rebirth_request
 from daemon.formats.sparkplug.topics import Address
 from forefault.settings.sources import LimitSettings
+from forefault.values.fields import Fields, Reason, Refused
 
 KINDS = frozenset(("NBIRTH", "DBIRTH", "NDATA", "DDATA", "NDEATH", "DDEATH"))
 
@@ -37,7 +36,7 @@ class Sessions:
         payload = parse(encoded, self._limits.payload_bytes)
         node = self._node(address)
         if address.kind == "NDEATH":
-            found = self._node_death(node, payload, arrival)
+            found = {} if retained and node.session != _session(payload) else self._node_death(node, payload, arrival)
         else:
             found = {address.device: self._from_device(node, address, payload, arrival, retained)}
         for device, fields in found.items():
@@ -99,7 +98,7 @@ class Sessions:
 
     def _node_death(self, node: Node, payload: Any, arrival: int) -> dict[str, Fields]:
         session = _session(payload)
-        if None not in (session, node.session) and session != node.session:
+        if session is not None and node.session is not None and 0 < (node.session - session) % 256 < 128:
             return {}  # The will of an earlier connection, which the broker has only now given up on.
         node.sequence = None
         # The will was written when the node connected, so its own time says nothing of the death.
@@ -116,7 +115,8 @@ def _follow(node: Node, payload: Any, arrival: int, fields: Fields) -> None:
 
 
 def _offline(birth: Birth, time: int) -> Fields:
-    birth.resting = Resting()
+    """Its aliases are void until its next birth, which may give them to other metrics and may never reach us."""
+    birth.resting, birth.aliases = Resting(), dict.fromkeys(birth.aliases, "")
     names = list(birth.types)
     return Fields("sparkplug", names, [Reason.OFFLINE] * len(names), [time] * len(names))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from typing import Any
 
-from daemon.formats.outcome import Reason
+from forefault.values.fields import Reason
 
 DATA_TYPES: dict[Any, int] = {"Int8": 1, "Int16": 2, "Int32": 3, "Int64": 4, "DateTime": 13}
 _SIGNED_BITS: dict[Any, int] = {1: 8, 2: 16, 3: 32, 4: 64}
