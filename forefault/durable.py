@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import TypeVar
 import msgspec
 
 from forefault.errors import ForefaultError
+from forefault.times import now
 
 FORMAT = 1
 PARTIAL = ".partial-"
@@ -101,6 +103,28 @@ def read_json(path: Path, kind: type[T], failure: type[ForefaultError] = Forefau
         raise failure(f"{path} is damaged ({error}). Restore it from a backup, or move it away.") from error
 
 
-def require_format(path: Path, found: int, failure: type[ForefaultError] = ForefaultError) -> None:
-    if found > FORMAT:
-        raise failure(f"{path} has format {found}, and this Forefault reads format {FORMAT}. Upgrade Forefault.")
+def require_format(
+    path: Path, found: int, failure: type[ForefaultError] = ForefaultError, *, newest: int = FORMAT
+) -> None:
+    if found > newest:
+        raise failure(f"{path} has format {found}, and this Forefault reads format {newest}. Upgrade Forefault.")
+
+
+class SteadyClock:
+    """The time by which old data is deleted. It follows the wall clock, but at no more than twice the running time.
+
+    Store `reached` with the data. A wall clock that jumps ahead then ages nothing, and one that jumps back makes
+    nothing look old once it is put right.
+    """
+
+    def __init__(self, reached: int) -> None:
+        self._reached, self._at = reached, time.monotonic_ns() // 1_000_000
+
+    @property
+    def reached(self) -> int:
+        at = time.monotonic_ns() // 1_000_000
+        self._reached, self._at = max(self._reached, min(now(), self._reached + 2 * (at - self._at))), at
+        return self._reached
+
+    def now(self) -> int:
+        return min(self.reached, now())

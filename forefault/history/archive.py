@@ -6,6 +6,7 @@ Each step writes before it removes, and drops repeats, so that a crash between t
 from __future__ import annotations
 
 import logging
+import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -19,8 +20,9 @@ from forefault.history.columns import Columns
 from forefault.history.folders import DamagedFile, Folders, Part, parts_in
 from forefault.history.incoming import Incoming
 from forefault.history.periods import with_filed
+from forefault.history.reader import asset_in
 from forefault.settings.refresh import HistorySettings
-from forefault.times import DAY, HOUR, MINUTE, WEEK, now
+from forefault.times import DAY, HOUR, MINUTE, WEEK, format_duration, format_time, now
 
 FULL_FILE = 1_000_000
 """Readings. Bounds the memory that a merge takes."""
@@ -38,6 +40,9 @@ class Archive:
         self._sizes: dict[Path, int] = {}
         self._alerts_filed = 0
         self._surveyed: tuple[int, HistorySettings] | None = None
+        written = (part.path.stat().st_mtime_ns for folder in folders.of_all_assets() for part in parts_in(folder))
+        self._clock = durable.SteadyClock(incoming.clock or min(max(written, default=2**63) // 1_000_000, now()))
+        self._clock_stored = 0
 
     @property
     def size(self) -> int:
@@ -60,6 +65,11 @@ class Archive:
                 yield from [partial(self._file_readings, asset)] * (2 * count // FULL_FILE + 1)
         yield self._keep_to_size
         yield self._incoming.shrink
+        if everything or self._clock.reached - self._clock_stored > HOUR:
+            yield self._store_clock
+
+    def _store_clock(self) -> None:
+        self._incoming.clock = self._clock_stored = self._clock.reached
 
     def _file_alerts(self, asset: str) -> None:
         from forefault.history import parquet
@@ -104,6 +114,7 @@ class Archive:
             return
         whole = Part(int(columns.times.min()), int(columns.times.max()), len(columns), self._folders.readings(asset))
         parquet.write_readings(whole.path, asset, columns, self._incoming.extent(asset).units)
+        os.utime(whole.path, ns=(0, max(self._clock.reached, now()) * 1_000_000))
         for part in set(parts) - {whole}:
             part.path.unlink(missing_ok=True)
 
@@ -113,13 +124,15 @@ class Archive:
         self._expire(folder)
 
     def _expire(self, folder: Path) -> None:
-        """Age counts back from the asset's newest reading, so that a replay of old data is kept too."""
-        parts, size = parts_in(folder), 0
-        for part in parts:
+        """No one clock can age a file: that takes newer readings that cover `keep`, or so much running time."""
+        asset, keep, size = asset_in(folder), self.settings.keep, 0
+        extent = self._folders.completed(asset, self._incoming.extent(asset))
+        present, steady = min(extent.present(now()) or 0, now()), self._clock.now()
+        for part in parts_in(folder):
             status = part.path.stat()
-            age = max(min(parts[-1].last, now()) - part.last, now() - status.st_mtime_ns // 1_000_000)
-            if age > self.settings.keep:
-                part.path.unlink()
+            outdated = present - part.last > keep and extent.recorded_after(part.last, present) > keep
+            if outdated or steady - status.st_mtime_ns // 1_000_000 > keep:
+                _remove(part, f"it is older than history.keep, {format_duration(keep)}")
             else:
                 size += status.st_size
         self._sizes[folder] = size
@@ -131,10 +144,15 @@ class Archive:
             folder = max(self._sizes, key=self._sizes.__getitem__)
             before = self._sizes[folder]
             for oldest in parts_in(folder)[:1]:
-                oldest.path.unlink()
-                log.info("History is at its size limit: removed %s.", oldest.path)
+                _remove(oldest, "history is at its size limit, which is history.max_gigabytes or half the disk")
             self._expire(folder)
             excess -= before - self._sizes[folder]
+
+
+def _remove(part: Part, why: str) -> None:
+    part.path.unlink()
+    span = f"{format_time(part.first)} to {format_time(part.last)}"
+    log.info("Removed %s, with %d readings from %s: %s.", part.path, part.readings, span, why)
 
 
 def _pieces(columns: Columns, parts: Sequence[Part]) -> Iterator[Columns]:

@@ -40,6 +40,11 @@ class Columns:
             np.concatenate([np.empty(0), *(part.values for part in parts)]),
         )
 
+    def select(self, sensors: tuple[str, ...]) -> Columns:
+        code_of = {name: code for code, name in enumerate(sensors)}
+        codes = np.array([code_of.get(name, -1) for name in self.sensors], np.int32)[self.codes]
+        return Columns(sensors, codes, self.times, self.values)[codes >= 0]
+
     def tidied(self) -> Columns:
         """In order of sensor, then time. Of two readings of one sensor at one time, the first stays."""
         ordered = self if self._is_tidy() else self[np.argsort(self.codes, kind="stable")]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forefault.errors import ForefaultError
+from forefault.history.coverage import Extent
 from forefault.names import file_name
 
 _NAME = re.compile(r"(-?\d+)_(-?\d+)_(\d+)\.parquet")
@@ -43,11 +44,17 @@ class Folders:
     def of_all_assets(self) -> list[Path]:
         return sorted((self.root / "readings").glob("*/"))
 
+    def completed(self, asset: str, extent: Extent) -> Extent:
+        """An extent that is from format 1, or was lost, learns its periods from the names of the asset's files."""
+        if not extent.periods:
+            extent.cover([(part.first, part.last) for part in parts_in(self.readings(asset))])
+        return extent
+
 
 def parts_in(folder: Path) -> list[Part]:
     """Oldest first."""
     try:
         names = [_NAME.fullmatch(path.name) for path in folder.iterdir()]
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return []
     return sorted(Part(int(name[1]), int(name[2]), int(name[3]), folder) for name in names if name)

@@ -1,16 +1,20 @@
 """The newest history of all assets, in one SQLite file.
 
 A Parquet file for each of 2,000 assets at every checkpoint would cost seconds. This costs one commit.
+SQLite does not notice damage to the bytes that it keeps, so each row has a checksum. Format 1 had none.
 """
 
 from __future__ import annotations
 
 import errno
+import logging
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,20 +22,38 @@ import numpy as np
 from forefault import durable
 from forefault.errors import ForefaultError
 from forefault.history.columns import Columns
+from forefault.history.coverage import Extent
 from forefault.history.periods import AlertPeriod
 from forefault.readings import Floats, Times
 from forefault.times import now
+from forefault.wal import mend_log
 
-_SCHEMA = f"""
+FORMAT = 2
+_SCHEMA = """
 BEGIN;
 CREATE TABLE readings (id INTEGER PRIMARY KEY, asset TEXT NOT NULL, stored INTEGER, count INTEGER, blocks BLOB);
 CREATE INDEX readings_by_asset ON readings (asset, id, stored, count);
 CREATE TABLE alerts (id INTEGER PRIMARY KEY, asset TEXT NOT NULL, period BLOB);
 CREATE TABLE assets (asset TEXT PRIMARY KEY, extent BLOB);
-PRAGMA user_version = {durable.FORMAT};
+PRAGMA user_version = 1;
+COMMIT;
+"""
+_TO_FORMAT_2 = """
+BEGIN;
+ALTER TABLE readings ADD checksum INTEGER;
+ALTER TABLE alerts ADD checksum INTEGER;
+ALTER TABLE assets ADD checksum INTEGER;
+UPDATE readings SET checksum = checksum(asset, blocks);
+UPDATE alerts SET checksum = checksum(asset, period);
+UPDATE assets SET checksum = checksum(asset, extent);
+CREATE TABLE clock (reached INTEGER);
+PRAGMA user_version = 2;
 COMMIT;
 """
 _UNREADABLE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 class Block(msgspec.Struct, array_like=True):
@@ -60,12 +82,13 @@ class Block(msgspec.Struct, array_like=True):
         return len(self.values) // 8
 
 
-class Extent(msgspec.Struct):
-    """What is known of an asset without reading its history."""
+def _checksum(asset: str, content: bytes) -> int:
+    return zlib.crc32(content, zlib.crc32(asset.encode(errors="replace")))
 
-    newest: int | None = None
-    recorded: int = 0
-    units: dict[str, str] = {}
+
+def _row(asset: str, record: object) -> tuple[str, bytes, int]:
+    content = msgspec.msgpack.encode(record)
+    return asset, content, _checksum(asset, content)
 
 
 class Incoming:
@@ -73,19 +96,30 @@ class Incoming:
 
     def __init__(self, root: Path, *, writable: bool) -> None:
         self.path = root / "incoming.db"
+        self.damage: list[str] = []  # All that was found, in words.
         self._lock = threading.Lock()
         with self._plain_errors():
             self._db = self._open_to_write() if writable else self._open_to_read()
+            self._db.text_factory = lambda text: text.decode(errors="replace")
             if not self._format():
                 self._db.executescript(_SCHEMA)
-            durable.require_format(self.path, self._format())
+            durable.require_format(self.path, self._format(), newest=FORMAT)
+            if writable and self._format() == 1:
+                self._db.create_function("checksum", 2, _checksum)
+                self._db.executescript(_TO_FORMAT_2)
+            self._checksum = "checksum" if self._format() > 1 else "'none'"
 
     def _open_to_write(self) -> sqlite3.Connection:
         durable.make_folder(self.path.parent)
         self.path.touch()  # SQLite would leave out the group's permission to write, whatever the umask.
+        if found := mend_log(self.path):
+            self._name(found)
         db = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
+        if (fault := db.execute("PRAGMA integrity_check(1)").fetchall()[0][0]) != "ok":
+            raise sqlite3.DatabaseError(" ".join(fault.split()))
         db.executescript("PRAGMA page_size=16384; PRAGMA auto_vacuum=INCREMENTAL; PRAGMA journal_mode=WAL")
         db.executescript(f"PRAGMA synchronous=FULL; PRAGMA secure_delete=OFF; PRAGMA journal_size_limit={16 << 20}")
+        db.executescript("SELECT * FROM sqlite_master; PRAGMA wal_checkpoint(TRUNCATE)")
         return db
 
     def _open_to_read(self) -> sqlite3.Connection:
@@ -100,28 +134,35 @@ class Incoming:
         return self._db.execute("PRAGMA user_version").fetchone()[0]
 
     def append(self, blocks: Mapping[str, list[Block]], extents: Mapping[str, Extent]) -> None:
-        encode, stored = msgspec.msgpack.encode, now()
+        stored = now()
         with self._transaction() as db:
             db.executemany(
-                "INSERT INTO readings VALUES (NULL, ?, ?, ?, ?)",
-                ((asset, stored, sum(block.count for block in own), encode(own)) for asset, own in blocks.items()),
+                "INSERT INTO readings (stored, count, asset, blocks, checksum) VALUES (?, ?, ?, ?, ?)",
+                ((stored, sum(block.count for block in own), *_row(asset, own)) for asset, own in blocks.items()),
             )
-            db.executemany(
-                "REPLACE INTO assets VALUES (?, ?)", ((asset, encode(extent)) for asset, extent in extents.items())
-            )
+            db.executemany("REPLACE INTO assets VALUES (?, ?, ?)", (_row(*pair) for pair in extents.items()))
 
     def append_alerts(self, periods: Sequence[AlertPeriod]) -> None:
         with self._transaction() as db:
-            rows = ((period.asset, msgspec.msgpack.encode(period)) for period in periods)
-            db.executemany("INSERT INTO alerts VALUES (NULL, ?, ?)", rows)
+            db.executemany("INSERT INTO alerts VALUES (NULL, ?, ?, ?)", (_row(one.asset, one) for one in periods))
 
     def extents(self) -> dict[str, Extent]:
-        rows = self._select("SELECT asset, extent FROM assets")
-        return {asset: msgspec.msgpack.decode(extent, type=Extent) for asset, extent in rows}
+        rows = self._select(f"SELECT asset, extent, {self._checksum} FROM assets")
+        return {row[0]: extent for row in rows if (extent := self._sound("summary", Extent, *row))}
 
     def extent(self, asset: str) -> Extent:
-        rows = self._select("SELECT extent FROM assets WHERE asset = ?", asset)
-        return msgspec.msgpack.decode(rows[0][0], type=Extent) if rows else Extent()
+        rows = self._select(f"SELECT asset, extent, {self._checksum} FROM assets WHERE asset = ?", asset)
+        return (self._sound("summary", Extent, *rows[0]) if rows else None) or Extent()
+
+    @property
+    def clock(self) -> int | None:
+        """How far retention's `SteadyClock` has come."""
+        return next((row[0] for row in self._select("SELECT reached FROM clock") if type(row[0]) is int), None)
+
+    @clock.setter
+    def clock(self, reached: int) -> None:
+        with self._transaction() as db:
+            db.execute("REPLACE INTO clock (rowid, reached) VALUES (1, ?)", (reached,))
 
     def waiting(self) -> list[tuple[str, int, int]]:
         """Each asset that has readings here, with when its oldest were stored and how many it has."""
@@ -135,17 +176,18 @@ class Incoming:
         parts: list[Columns] = []
         mark = 0
         with self._transaction() as db:
-            query = "SELECT id, count, blocks FROM readings WHERE asset = ? ORDER BY id"
-            for row, count, blocks in db.execute(query, (asset,)):
-                parts += (block.unpack() for block in msgspec.msgpack.decode(blocks, type=list[Block]))
+            query = f"SELECT id, count, blocks, {self._checksum} FROM readings WHERE asset = ? ORDER BY id"
+            for row, count, *stored in db.execute(query, (asset,)):
+                parts += (block.unpack() for block in self._sound("readings", list[Block], asset, *stored) or ())
                 mark, most = row, most - count
                 if most <= 0:
                     break
         return Columns.join(parts), mark
 
     def alerts(self, asset: str) -> tuple[list[AlertPeriod], int]:
-        rows = self._select("SELECT id, period FROM alerts WHERE asset = ? ORDER BY id", asset)
-        return [msgspec.msgpack.decode(period, type=AlertPeriod) for _, period in rows], rows[-1][0] if rows else 0
+        rows = self._select(f"SELECT id, period, {self._checksum} FROM alerts WHERE asset = ? ORDER BY id", asset)
+        periods = [self._sound("alert period", AlertPeriod, asset, *stored) for _, *stored in rows]
+        return [period for period in periods if period], rows[-1][0] if rows else 0
 
     def forget_readings(self, asset: str, mark: int) -> None:
         with self._transaction() as db:
@@ -163,6 +205,17 @@ class Incoming:
     def close(self) -> None:
         with self._lock:
             self._db.close()
+
+    def _sound(self, what: str, kind: type[T], asset: str, content: Any, checksum: object) -> T | None:
+        if isinstance(content, bytes) and checksum in ("none", _checksum(asset, content)):
+            return msgspec.msgpack.decode(content, type=kind)
+        self._name(f"{self.path} is damaged: a row of {what} of {asset} does not match its checksum, and is left out.")
+        return None
+
+    def _name(self, damage: str) -> None:
+        if damage not in self.damage:
+            self.damage.append(damage)
+            log.error("%s", damage)
 
     def _select(self, query: str, *parameters: str) -> list[tuple]:
         with self._transaction() as db:

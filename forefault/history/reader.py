@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -11,10 +12,12 @@ import numpy as np
 
 from forefault.errors import ForefaultError
 from forefault.history.columns import Columns
+from forefault.history.coverage import Extent
 from forefault.history.folders import Folders, parts_in
-from forefault.history.incoming import Extent, Incoming
+from forefault.history.incoming import Incoming
 from forefault.history.periods import AlertPeriod, with_filed
 from forefault.readings import Readings
+from forefault.times import now
 
 _ALL_TIME = np.iinfo(np.int64)
 
@@ -32,12 +35,22 @@ class History:
     def assets(self) -> list[str]:
         with self._incoming() as incoming:
             waiting = {asset for asset, _, _ in incoming.waiting()}
-        return sorted(waiting | {_asset_in(folder) for folder in self._folders.of_all_assets() if parts_in(folder)})
+        return sorted(waiting | {asset_in(folder) for folder in self._folders.of_all_assets() if parts_in(folder)})
 
     def newest(self, asset: str) -> int | None:
-        """The time of the asset's latest reading."""
-        times = [self._extent(asset).newest, *(part.last for part in parts_in(self._folders.readings(asset)))]
-        return max((time for time in times if time is not None), default=None)
+        """The time of the latest reading on the clock that the asset keeps now.
+
+        A stray time does not move it. Nor does a clock that has jumped, until it has gone on for a day where the
+        server's clock agrees, and otherwise for a week. So it may move back, once a wrong clock is put right.
+        """
+        return self._folders.completed(asset, self._extent(asset)).present(now())
+
+    def sensors(self, asset: str, start: int | None = None, end: int | None = None) -> dict[str, int]:
+        """How many readings each sensor has, the most first."""
+        counts: Counter[str] = Counter()
+        for columns in self._pieces(asset, start, end, None):
+            counts.update(dict(zip(columns.sensors, np.bincount(columns.codes).tolist(), strict=False)))
+        return {sensor: count for sensor, count in counts.most_common() if count}
 
     def units(self, asset: str) -> dict[str, str]:
         from forefault.history import parquet
@@ -54,12 +67,22 @@ class History:
             changes, _ = incoming.alerts(asset)
         return with_filed(self._folders.alerts(asset), changes)
 
-    def readings(self, asset: str, start: int | None = None, end: int | None = None) -> Readings:
-        """In order of time, with no repeats."""
-        return Readings.join(list(self.chunks(asset, start, end)))
+    def readings(
+        self, asset: str, start: int | None = None, end: int | None = None, sensors: Sequence[str] | None = None
+    ) -> Readings:
+        """In order of time, with no repeats. With `sensors`, exactly those columns, and the others cost nothing."""
+        return Readings.join(list(self.chunks(asset, start, end, sensors)))
 
-    def chunks(self, asset: str, start: int | None = None, end: int | None = None) -> Iterator[Readings]:
+    def chunks(
+        self, asset: str, start: int | None = None, end: int | None = None, sensors: Sequence[str] | None = None
+    ) -> Iterator[Readings]:
         """The same in pieces of bounded size."""
+        for columns in self._pieces(asset, start, end, sensors):
+            yield from columns.as_readings()
+
+    def _pieces(
+        self, asset: str, start: int | None, end: int | None, sensors: Sequence[str] | None
+    ) -> Iterator[Columns]:
         from forefault.history import parquet
 
         with self._incoming() as incoming:
@@ -77,7 +100,8 @@ class History:
                     raise
                 continue
             inside = [part[(part.times >= start) & (part.times < until)] for part in (*filed, waiting)]
-            yield from Columns.join(inside).tidied().as_readings()
+            columns = Columns.join(inside)
+            yield (columns if sensors is None else columns.select(tuple(sensors))).tidied()
             start = until
 
     def _extent(self, asset: str) -> Extent:
@@ -88,7 +112,7 @@ class History:
         return closing(Incoming(self.root, writable=False))
 
 
-def _asset_in(folder: Path) -> str:
+def asset_in(folder: Path) -> str:
     if "~" in folder.name:  # A long name, cut short.
         from forefault.history import parquet
 

@@ -15,12 +15,13 @@ from msgspec.structs import replace
 
 from forefault.errors import ForefaultError
 from forefault.history.archive import Archive
-from forefault.history.coverage import covered, learning_progress
+from forefault.history.coverage import Extent, learning_progress
 from forefault.history.folders import Folders
-from forefault.history.incoming import Block, Extent, Incoming
+from forefault.history.incoming import Block, Incoming
 from forefault.history.periods import AlertPeriod, period_of, with_filed
 from forefault.readings import Readings
 from forefault.settings.refresh import HistorySettings
+from forefault.times import now
 
 if TYPE_CHECKING:
     from forefault.pipeline.messages import Alert
@@ -51,6 +52,7 @@ class HistoryWriter:
         self._incoming = Incoming(folders.root, writable=True)
         self._archive = Archive(folders, self._incoming, settings)
         self._extents = self._incoming.extents()
+        self._completed: set[str] = set()
         self._unflushed: dict[str, _Unflushed] = {}
         self._alerts: list[AlertPeriod] = []
         self._alerts_lock = threading.Lock()
@@ -69,6 +71,10 @@ class HistoryWriter:
     def assets(self) -> list[str]:
         return list(self._extents)
 
+    @property
+    def damage(self) -> list[str]:
+        return self._incoming.damage
+
     def configure(self, settings: HistorySettings) -> None:
         self._archive.settings = settings
         self._wake.set()
@@ -84,7 +90,7 @@ class HistoryWriter:
             self._pack(asset, own)
 
     def add_units(self, asset: str, units: Mapping[str, str]) -> None:
-        extent = self._extents.get(asset) or Extent()
+        extent = self._extent(asset)
         if not units.items() <= extent.units.items():
             self._extents[asset] = replace(extent, units={**extent.units, **units})
             self._unflushed.setdefault(asset, _Unflushed())
@@ -102,14 +108,14 @@ class HistoryWriter:
             changes, _ = self._incoming.alerts(asset)
             for period in with_filed(self._folders.alerts(asset), changes):
                 if period.end is None and period.id not in standing:
-                    self._alerts.append(replace(period, end=max(period.start, self._extents[asset].newest or 0)))
+                    self._alerts.append(replace(period, end=max(period.start, self._extent(asset).present(now()) or 0)))
                     self._wake.set()
 
     def recorded(self, asset: str) -> int:
         """How much time the asset's readings have covered so far."""
         if own := self._unflushed.get(asset):
             self._pack(asset, own)
-        return self._extents[asset].recorded if asset in self._extents else 0
+        return self._extent(asset).recorded
 
     def learning(self, asset: str, needed: int) -> str:
         return learning_progress(self.recorded(asset), needed)
@@ -124,7 +130,7 @@ class HistoryWriter:
         for asset, own in self._unflushed.items():
             self._pack(asset, own)
         blocks = {asset: own.blocks for asset, own in self._unflushed.items() if own.blocks}
-        self._incoming.append(blocks, {asset: self._extents.get(asset) or Extent() for asset in self._unflushed})
+        self._incoming.append(blocks, {asset: self._extent(asset) for asset in self._unflushed})
         self._unflushed.clear()
         self._wake.set()
 
@@ -147,10 +153,13 @@ class HistoryWriter:
                 seen.append(times)
         own.buffers.clear()
         if seen:
-            times = np.sort(np.concatenate(seen))
-            extent = self._extents.setdefault(asset, Extent())
-            extent.recorded += covered(times, extent.newest)
-            extent.newest = int(times[-1] if extent.newest is None else max(times[-1], extent.newest))
+            self._extent(asset).add(np.sort(np.concatenate(seen)))
+
+    def _extent(self, asset: str) -> Extent:
+        if asset not in self._completed:
+            self._completed.add(asset)
+            self._extents[asset] = self._folders.completed(asset, self._extents.get(asset) or Extent())
+        return self._extents[asset]
 
     def _store_alerts(self) -> None:
         with self._alerts_lock:

@@ -1,6 +1,8 @@
 import os
+import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from itertools import pairwise
 
@@ -19,6 +21,8 @@ from forefault.settings.refresh import HistorySettings
 from forefault.simulation import START, pump
 from forefault.times import DAY, HOUR, MINUTE, WEEK, Duration, now
 from tests.support.broker import wait_for
+
+YEAR = 365 * DAY
 
 
 def record(state, readings, asset="pump", **limits):
@@ -115,11 +119,69 @@ def test_age_counts_from_the_newest_reading_so_that_old_replays_are_kept(tmp_pat
     assert 2 * WEEK <= kept[-1] - kept[0] <= 3 * WEEK
 
 
-def test_history_of_an_asset_long_gone_expires(tmp_path):
+def test_history_of_an_asset_long_gone_expires_and_the_log_says_so(tmp_path, caplog):
+    caplog.set_level("INFO")
     record(tmp_path, pump(HOUR), "gone")
     os.utime(files(tmp_path, "gone")[0].path, (0, (now() - 401 * DAY) / 1000))
     record(tmp_path, pump(HOUR))
     assert History(tmp_path).assets() == ["pump"]
+    assert "with 360 readings from 2026" in caplog.text
+
+
+@pytest.fixture
+def server_clock(monkeypatch):
+    real = time.time_ns
+    return lambda error: monkeypatch.setattr(time, "time_ns", lambda: real() + error * 1_000_000)
+
+
+@pytest.mark.parametrize("error", [2 * YEAR, -2 * YEAR])
+@pytest.mark.parametrize("wrong", ["server", "gateway", "both"])
+def test_a_wrong_clock_and_its_correction_delete_nothing_and_stall_nothing(tmp_path, server_clock, wrong, error):
+    start = now() // HOUR * HOUR - 12 * DAY
+    record(tmp_path, pump(10 * DAY, HOUR, start=start))
+    server_clock(error * (wrong != "gateway"))
+    record(tmp_path, pump(12 * HOUR, HOUR, start=start + 10 * DAY + error * (wrong != "server")))
+    assert History(tmp_path).newest("pump") == start + 10 * DAY + (11 if wrong == "server" else -1) * HOUR
+    server_clock(0)
+    record(tmp_path, pump(DAY, HOUR, start=start + 11 * DAY))
+    assert len(History(tmp_path).readings("pump")) == 11.5 * 24
+    assert History(tmp_path).newest("pump") == start + 12 * DAY - HOUR
+    with closing(HistoryWriter(tmp_path, HistorySettings())) as writer:
+        assert abs(writer.recorded("pump") - 11.5 * DAY) <= 2 * HOUR
+
+
+def test_a_wrong_clock_deletes_nothing_where_only_the_files_are_left(tmp_path, server_clock):
+    record(tmp_path, pump(DAY, HOUR))
+    (tmp_path / "history/incoming.db").unlink()
+    server_clock(2 * YEAR)
+    record(tmp_path, pump(HOUR), "other")
+    assert History(tmp_path).newest("pump") == START + 23 * HOUR
+
+
+@pytest.mark.parametrize("ahead", [5 * HOUR, 9 * DAY, 70 * YEAR])
+def test_one_stray_time_does_not_move_the_newest(tmp_path, ahead):
+    end = now() // HOUR * HOUR
+    record(tmp_path, Readings.join([pump(DAY, HOUR, start=end - 23 * HOUR), pump(MINUTE, start=end + ahead)]))
+    assert History(tmp_path).newest("pump") == end
+
+
+@pytest.mark.parametrize("error", [2 * YEAR, -20 * YEAR])
+def test_a_clock_that_stays_wrong_becomes_the_assets_own(tmp_path, error):
+    record(tmp_path, pump(10 * DAY, HOUR))
+    record(tmp_path, pump(8 * DAY, HOUR, start=START + error))
+    assert History(tmp_path).newest("pump") == START + error + 8 * DAY - HOUR
+    assert len(History(tmp_path).readings("pump")) == 18 * 24
+
+
+def test_sensors_are_listed_with_their_counts_and_can_be_read_alone(tmp_path):
+    junk = Readings(tuple(f"reg{number}" for number in range(500)), np.array([START + 1]), np.ones((1, 500)))
+    record(tmp_path, Readings.join([junk, pump(HOUR)]))
+    history = History(tmp_path)
+    assert list(history.sensors("pump").values()) == [60] * 6 + [1] * 500
+    assert len(history.sensors("pump", START + MINUTE)) == 6
+    chosen = history.readings("pump", sensors=["flow", "absent"])
+    assert chosen.sensors == ("flow", "absent")
+    assert_same(chosen, pump(HOUR).select(("flow", "absent")))
 
 
 def test_size_limit_takes_the_oldest_files_of_the_largest_asset(tmp_path):
@@ -161,6 +223,23 @@ def test_damaged_incoming_file_is_named_and_kept(tmp_path):
     with pytest.raises(ForefaultError, match=r"incoming\.db is damaged"):
         HistoryWriter(tmp_path, HistorySettings())
     assert (tmp_path / "history/incoming.db").read_bytes() == b"not a database" * 100
+
+
+def test_a_flipped_bit_in_incoming_history_is_named_and_costs_only_its_row(tmp_path, caplog):
+    readings, state = pump(3 * HOUR), tmp_path / "copy"
+    with closing(HistoryWriter(tmp_path / "state", HistorySettings())) as writer:
+        for hour in range(3):
+            writer.add("pump", readings[60 * hour : 60 * (hour + 1)])
+            writer.flush()
+        (state / "history").mkdir(parents=True)
+        with closing(sqlite3.connect(tmp_path / "state/history/incoming.db")) as database:
+            database.execute("VACUUM INTO ?", [str(state / "history/incoming.db")])
+    file, value = state / "history/incoming.db", readings.values[70:80, 1].tobytes()
+    file.write_bytes(file.read_bytes().replace(value, bytes([value[0] ^ 1]) + value[1:]))
+    with closing(HistoryWriter(state, HistorySettings())) as writer:
+        pass
+    assert "incoming.db is damaged" in writer.damage[0] in caplog.text
+    assert_same(History(state).readings("pump"), Readings.join([readings[:60], readings[120:]]))
 
 
 def test_one_asset_that_cannot_be_filed_is_reported_and_loses_nothing(tmp_path, monkeypatch):
