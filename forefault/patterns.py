@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from itertools import zip_longest
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_OPTIONAL = re.compile(r"\{([^{}]+)\?\}([^{]?)")
 _GAP = re.compile(r"(\{[^{}]+\}|\*)")
 
 
@@ -18,7 +19,11 @@ def placeholders(template: str) -> list[str]:
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """Put values in place of their names. Raises KeyError for a name that has none."""
+    """Put values in place of their names. Raises KeyError for a name that has none.
+
+    One written `{name?}` may have none. It then goes, with the character after it.
+    """
+    template = _OPTIONAL.sub(lambda found: f"{{{found[1]}}}{found[2]}" if found[1] in values else "", template)
     return _PLACEHOLDER.sub(lambda found: values[found[1]], template)
 
 

@@ -5,65 +5,115 @@ from __future__ import annotations
 import math
 import re
 import sys
-from dataclasses import replace
+from collections import Counter
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import msgspec
 
-from daemon.formats.outcome import Reason, Refused, Rejection, quoted
-from daemon.formats.registry import DISCARD, Origin, Registry, Slots
-from daemon.formats.routes import Route
+from daemon.formats.identity import Fate, Turns, explain, part_by_turns
+from daemon.formats.outcome import Rejection
+from daemon.formats.registry import DISCARD, Registry, Slots
+from daemon.formats.routes import Naming, Route
+from daemon.formats.sharing import Columns, SharedSensor, Sharing, SharingState
 from forefault.readings import BAD, Floats, Times
 from forefault.settings.sources import LimitSettings
 from forefault.tags import Tag, TagMap
-from forefault.values.fields import Fields, Labels
+from forefault.values import numbers
+from forefault.values.fields import Fields, Hints, Labels, Mark, Reason, Refused, quoted
+from forefault.values.flattening import UNNAMED_ITEMS
+from forefault.values.gateways import with_part
 
 _NUMBERS = frozenset((float, int, bool))
 _LARGEST = sys.float_info.max
-_NUMBER = re.compile(r"\s*+[-+]?+(?:(?:0|[1-9]\d*+)(?:\.\d*+)?+|\.\d++)(?:[eE][-+]?+\d++)?+\s*+")  # 0012 is an id.
+_PLAIN_DECIMAL = re.compile(r"-?(?:0|[1-9]\d{0,30})\.\d{1,30}")
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,30}")
+_DIGIT = re.compile(r"\d")
 _ADVICE = {
-    Reason.UNKNOWN_QUALITY: "has a quality code that means good to some makers and bad to others. Set the source's"
+    Reason.UNKNOWN_QUALITY: "has a quality that means good to some makers and bad to others. Set the source's"
     " quality to opc-ua (0 is good), opc-da (192 is good), siemens, flag (1 is good) or none",
     Reason.TOO_MANY_SENSORS: "has more elements than limits.sensors",
+    Reason.UNKNOWN_ALIAS: "may be negative, and no birth has given its type",
+    Reason.NAME_CLASH: f"is known only by its place in a list that has become shorter. {UNNAMED_ITEMS}",
 }
 
 
 class Learned(msgspec.Struct):
     """What earlier messages have shown about later ones. It is part of the decoder's snapshot."""
 
+    hints: dict[str, Hints] = {}  # By topic.
+    turns: dict[str, Turns] = {}
+    owners: dict[str, str] = {}  # For an asset's tag, the part of the machine that has its plain name.
+    spellings: dict[str, str] = {}  # For an asset's sensor, how its numbers are written as text.
+    sharing: SharingState = msgspec.field(default_factory=SharingState)
+
     def forget(self, asset: str) -> None:
         """Drop what is known of an asset."""
+        self.sharing.taken.pop(asset, None)
+        for known in (self.owners, self.spellings):
+            for key in [key for key in known if key.startswith(f"{asset}\n")]:
+                del known[key]
 
     def forget_names(self) -> None:
         """Drop what rests on the settings that give sensors their names."""
+        self.sharing, self.spellings = SharingState(), {}
+
+    def trim(self, most: int) -> None:
+        """Junk must not pile up, nor push out what was learned before it came."""
+        for known in (self.hints, self.turns, self.owners, self.spellings):
+            for key in list(islice(known, most // 2, None)) if len(known) > most else ():
+                del known[key]
 
 
-class Table(dict[Any, int]):
+class SlotsByName(dict[Any, int]):
     """The slot of each name that has come on one topic with one set of labels."""
 
     __slots__ = ("format", "labels", "route", "waiting")
 
     def __init__(self, route: Route, labels: Labels, payload_format: str) -> None:
-        self.route = route
-        self.labels = labels
-        self.format = payload_format
-        self.waiting: dict[Any, tuple[Tag, Origin]] = {}  # Names that have not yet had a number.
+        self.route, self.labels, self.format = route, labels, payload_format
+        self.waiting: dict[Any, tuple[Tag, Naming]] = {}  # Names that have not yet had a number.
+
+
+class _Message:
+    def __init__(self, fields: Fields, tables: list[SlotsByName]) -> None:
+        self.fields, self.tables = fields, tables
+
+    @cached_property
+    def labels_of_all(self) -> set[str]:
+        return set.intersection(
+            *({key for key, _ in self.tables[at].labels} for at in set(self.fields.label_of or [0]))
+        )
+
+    @cached_property
+    def parts_of(self) -> Counter[tuple[str, str]]:
+        """How many parts of a machine bring each tag in this one message."""
+        fields, found = self.fields, set()
+        for name, label in set(zip(map(str, fields.names), fields.label_of or (), strict=False)):
+            try:
+                naming = self.tables[label].route.name(name, self.tables[label].labels, fields.format)
+            except Refused:
+                continue
+            found.add((naming.asset, naming.tag, naming.part))
+        return Counter((asset, tag) for asset, tag, part in found if part)
 
 
 class Placer:
     def __init__(self, tags: TagMap, registry: Registry, limits: LimitSettings, learned: Learned) -> None:
         self.slots = Slots()
         self.size = 0  # About how many bytes are kept here.
+        self.revision = 0  # Counts the times that names have lost their slots.
         self.new_units: dict[str, dict[str, str]] = {}
-        self._tags = tags
-        self._registry = registry
-        self._limits = limits
-        self._tables: dict[tuple[str, str, Labels], Table] = {}
+        self._tags, self._registry, self._limits, self._learned = tags, registry, limits, learned
+        self._sharing = Sharing(learned.sharing, tags, registry, self.slots, self._add_slot)
+        self._tables: dict[tuple[str, str, Labels], SlotsByName] = {}
         self._units: dict[int, Any] = {}
         self._clashes: dict[int, str] = {}
 
     def place(self, route: Route, fields: Fields) -> tuple[list[int], list[float]]:
         """A slot and a number for each value. Whatever is not a reading gets a note in `fields`."""
+        odd = self._follow_marks(route, fields) if fields.marks and not route.source.is_one_thing else []
         tables = self._tables_of(route, fields)
         names, values = fields.names, fields.values
         try:
@@ -74,87 +124,149 @@ class Placer:
         except TypeError:  # A list or an object in place of a name.
             slots = [None] * len(names)
         if None in slots or not _all_finite(values):
-            values = list(values)
+            values, message = list(values), _Message(fields, tables)
             for at, (slot, value) in enumerate(zip(slots, values, strict=True)):
                 if slot is None or type(value) not in _NUMBERS or not abs(value) <= _LARGEST:
                     table = tables[fields.label_of[at] if fields.label_of else 0]
-                    slots[at], values[at] = self._one(table, slot, names[at], value, fields)
+                    slots[at], values[at] = self._one(table, slot, names[at], value, message)
+        for mark, fate in odd:
+            if any(slots[mark.start : mark.end]):
+                outcome = "its readings are not stored" if fate == Fate.WITHHOLD else "it joins their names"
+                fields.note(Reason.NAME_CLASH, explain(mark.key, mark.text, outcome, everywhere=_covers(mark, fields)))
+            if fate == Fate.WITHHOLD:
+                slots[mark.start : mark.end] = [DISCARD] * (mark.end - mark.start)
         if fields.units:
             self._take_units(slots, fields.units)
         if self._clashes and (clashing := self._clashes.keys() & slots):
             fields.note(Reason.NAME_CLASH, self._clashes[min(clashing)])
+        if not fields.settled:
+            self._learned.trim(self._limits.tags)
         return slots, values
 
-    def share(self, slot: Times, message: Times, time: Times, value: Floats) -> tuple[Times, Times, Times, Floats]:
+    def share(self, slot: Times, message: Times, time: Times, value: Floats) -> Columns:
         """A batch's values, with those of shared sensors added to each member's lines."""
-        return slot, message, time, value
+        return self._sharing.spread(slot, message, time, value)
 
     def take_rejections(self) -> list[Rejection]:
         """What `share` could not place."""
-        return []
+        rejections, self._sharing.rejections = self._sharing.rejections, []
+        return rejections
 
-    def _tables_of(self, route: Route, fields: Fields) -> list[Table]:
+    def _follow_marks(self, route: Route, fields: Fields) -> list[tuple[Mark, Fate]]:
+        def is_exempt(mark: Mark) -> bool:
+            return mark.key in route.source.options.labels or mark.text.casefold() in self._tags.words
+
+        return part_by_turns(fields, route.topic, self._learned.turns, is_exempt)
+
+    def _tables_of(self, route: Route, fields: Fields) -> list[SlotsByName]:
         known, topic, payload_format = self._tables, route.topic, fields.format
         try:
             return [known[topic, payload_format, labels] for labels in fields.labels]
         except (KeyError, TypeError):
             return [self._table(route, labels, payload_format) for labels in fields.labels]
 
-    def _table(self, route: Route, labels: Labels, payload_format: str) -> Table:
+    def _table(self, route: Route, labels: Labels, payload_format: str) -> SlotsByName:
         labels = tuple(pair for pair in labels if type(pair[1]) not in (list, dict))
         key = (route.topic, payload_format, labels)
         if key not in self._tables:
-            self._tables[key] = Table(route, labels, payload_format)
+            self._tables[key] = SlotsByName(route, labels, payload_format)
             self.size += 600 + sum(150 + len(label) + len(str(value)) for label, value in labels)
         return self._tables[key]
 
-    def _one(self, table: Table, slot: int | None, name: Any, value: Any, fields: Fields) -> tuple[int, float]:
+    def _one(self, table: SlotsByName, slot: int | None, name: Any, value: Any, message: _Message) -> tuple[int, float]:
+        fields = message.fields
         try:
-            if slot is None:
-                slot = self._slot(table, name, value)
+            slot = self._slot(table, name, value, message) if slot is None else slot
+            if slot == DISCARD:
+                return DISCARD, BAD
+            tag = table.waiting[name][0] if slot is None else self.slots.tags[slot]
+            number, remark = self._number(value, tag, table.route, fields)
+            if slot is None and (isinstance(number, float) or self._is_known(tag, table.waiting[name][1])):
+                slot = self._register(table, name, message)  # A name becomes a sensor only with its first number.
         except Refused as refusal:
             fields.note(refusal.reason, str(refusal))
             return DISCARD, BAD
-        if slot == DISCARD:
-            return DISCARD, BAD
-        number = _number(value, table.waiting[name][0] if slot is None else self.slots.tags[slot])
-        if isinstance(number, float):
-            return slot or DISCARD, number
-        what = quoted(name or table.route.topic)
-        fields.note(number, f"{what} {_ADVICE[number]}" if number in _ADVICE else what)
-        return slot or DISCARD, BAD
+        if isinstance(number, Reason):
+            fields.note(number, f"{quoted(name or table.route.topic)} {remark}".strip())
+            return slot or DISCARD, BAD
+        if remark:
+            self._take_units([slot or DISCARD], [remark])
+        return slot or DISCARD, number
 
-    def _slot(self, table: Table, name: Any, value: Any) -> int | None:
-        """The slot for a name that had none. A name becomes a sensor only with its first number."""
-        if value is Reason.UNKNOWN_ALIAS:
+    def _slot(self, table: SlotsByName, name: Any, value: Any, message: _Message) -> int | None:
+        """The slot for a name that had none. None while it waits for its first number."""
+        if value is Reason.UNKNOWN_ALIAS and name is None:
             raise Refused(value, "an id that the metadata does not name")
         if type(name) not in (str, int) or len(str(name)) > self._limits.name_length:
             raise Refused(Reason.BAD_NAME, f"{quoted(name)} is not a name, or is longer than limits.name_length")
-        if name in table:
-            return table[name]
-        if name not in table.waiting:
-            naming = table.route.name(str(name), table.labels, table.format)
-            tag = self._tags.resolve(naming.tag, naming.asset)
-            self.size += 500 + len(naming.tag) + len(naming.asset) + 100 * len(naming.origin)
-            if tag is None:
-                table[name] = DISCARD
-                return DISCARD
-            table.waiting[name] = (tag, naming.origin if tag.asset == naming.asset else {})
-        return self._register(table, name, value)
+        if name in table or name in table.waiting:
+            return table.get(name)
+        naming = self._with_its_part(table.route.name(str(name), table.labels, table.format), message)
+        tag = self._tags.resolve(naming.tag, naming.asset)
+        self.size += 500 + len(naming.tag) + len(naming.asset) + 100 * len(naming.origin)
+        # Bookkeeping that an earlier release took for a sensor stays one, since a model may expect it.
+        if tag is None or (tag.is_bookkeeping and not self._registry.has(tag.asset or "", tag.sensor)):
+            table[name] = DISCARD
+            return DISCARD
+        private = self._sharing.state.private
+        if tag.sharing == "private" and naming.tag not in private:
+            private.add(naming.tag)
+            self._tables, self.revision = {}, self.revision + 1
+        elif tag.sharing == "presumed" and naming.tag in private:
+            tag = tag.on(tag.asset)
+        table.waiting[name] = (tag, naming if tag.asset == naming.asset else naming._replace(origin={}))
+        return None
 
-    def _register(self, table: Table, name: Any, value: Any) -> int | None:
-        tag, origin = table.waiting[name]
+    def _with_its_part(self, naming: Naming, message: _Message) -> Naming:
+        """The first part of a machine to bring a tag has its plain name, unless it comes together with another."""
+        if not naming.part:
+            return naming
+        key, owners = f"{naming.asset}\n{naming.tag}", self._learned.owners
+        if key not in owners:
+            owners[key], message.fields.settled = "" if message.parts_of[naming[:2]] > 1 else naming.part[1], False
+        if owners[key] == naming.part[1]:
+            return naming._replace(part=None)
+        return naming._replace(tag=with_part(naming.part[1], naming.tag), part=naming.part if owners[key] else None)
+
+    def _is_known(self, tag: Tag, naming: Naming) -> bool:
+        if tag.is_away:
+            return self._sharing.has(naming.asset, naming.tag)
+        asset = self._apart(tag, naming)[0]
+        return self._registry.has(asset, tag.sensor) and not self._sharing.lends(asset, tag.sensor)
+
+    def _apart(self, tag: Tag, naming: Naming) -> tuple[str, str | None]:
+        """Two origins that would share a sensor may be two machines. Gives the asset, and the label that differs."""
         asset = tag.asset or ""
-        # Two origins that would share a sensor may be two machines, so they are kept apart.
-        if differences := self._registry.clash(asset, tag.sensor, origin):
-            asset += f" ({', '.join(f'{key}={text}' for key, text in differences.items())})"
-        if not self._registry.has(asset, tag.sensor) and isinstance(_number(value, tag), Reason):
-            return None
-        column = self._registry.column(asset, tag.sensor, origin)
-        slot = table[name] = self.slots.add(replace(tag, asset=asset), asset, column)
+        if not (differences := self._registry.clash(asset, tag.sensor, naming.origin)):
+            return asset, None
+        return f"{asset} ({', '.join(f'{key}={text}' for key, text in differences.items())})", next(iter(differences))
+
+    def _register(self, table: SlotsByName, name: Any, message: _Message) -> int:
+        tag, naming = table.waiting[name]
+        if tag.shares:
+            feed = self._sharing.admit(SharedSensor(table.route.topic, naming.asset, naming.tag), self._limits.sensors)
+        if tag.is_away:
+            slot = self.slots.add(tag, "", 0)
+            self.slots.asset[slot] = 0
+        else:
+            asset, label = self._apart(tag, naming)
+            is_new = not self._registry.has(asset, tag.sensor)
+            slot = self._add_slot(tag.on(asset), naming.origin)
+            self._sharing.add_own(slot, asset, tag.sensor, is_new=is_new)
+            if label:
+                self._clashes[slot] = _explain_clash(tag, asset, label)
+            elif naming.part:
+                everywhere = naming.part[0] in message.labels_of_all
+                self._clashes[slot] = explain(*naming.part, "it joins their names", everywhere=everywhere)
+        if tag.shares:
+            self._sharing.feeds[slot] = feed
+        table[name] = slot
         del table.waiting[name]
-        if differences:
-            self._clashes[slot] = _explain_clash(tag, asset, next(iter(differences)))
+        return slot
+
+    def _add_slot(self, tag: Tag, origin: dict[str, str] | None = None) -> int:
+        asset = tag.asset or ""
+        slot = self.slots.add(tag, asset, self._registry.column(asset, tag.sensor, origin or {}))
         if tag.unit:
             self.new_units.setdefault(asset, {})[tag.sensor] = tag.unit
         return slot
@@ -164,8 +276,62 @@ class Placer:
             if unit != self._units.get(slot) and type(unit) is str and 0 < len(unit) <= self._limits.name_length:
                 self._units[slot] = unit
                 tag = self.slots.tags[slot]
-                if tag.asset and not tag.unit and (tag.scale, tag.offset) == (1, 0):
+                if self.slots.asset[slot] and tag.asset and not tag.unit and (tag.scale, tag.offset) == (1, 0):
                     self.new_units.setdefault(tag.asset, {})[tag.sensor] = unit
+
+    def _number(self, value: Any, tag: Tag, route: Route, fields: Fields) -> tuple[float | Reason, str]:
+        """A reading with the unit written after it, or why there is none."""
+        if type(value) is str:
+            if _PLAIN_DECIMAL.fullmatch(value) and not tag.hex:
+                return float(value), ""
+            if _PLAIN_INTEGER.fullmatch(value) and not (
+                tag.hex or numbers.names_bytes(tag.sensor) or f"{tag.asset}\n{tag.sensor}" in self._learned.spellings
+            ):
+                return float(value), ""
+            value, remark = self._from_text(value, tag, route.source.settings.decimal, fields)
+            if isinstance(value, Reason) or abs(value) <= _LARGEST:
+                return value, remark
+        if type(value) in _NUMBERS and abs(value) <= _LARGEST:
+            return float(value), ""
+        reason = value if type(value) is Reason else Reason.NO_VALUE
+        return reason, _ADVICE.get(reason, "")
+
+    def _from_text(self, text: str, tag: Tag, decimal: str | None, fields: Fields) -> tuple[float | Reason, str]:
+        if (word := tag.word(text)) is not None and not text.isdecimal():
+            return word, ""
+        spellings, key, shown = self._learned.spellings, f"{tag.asset}\n{tag.sensor}", f"is {quoted(text)}"
+        if not tag.hex and not _DIGIT.search(text):
+            return Reason.TEXT, shown
+        if tag.hex:
+            return (Reason.TEXT, shown) if (read := numbers.read_hex(text)) is None else (read, "")
+        known, is_code = spellings.get(key), tag.hex is None and numbers.is_code(text, quoted=True)
+        as_code = f"#{len(text)}"
+        if is_code and known != as_code:
+            spellings[key], fields.settled = as_code, False
+        suspect = (
+            tag.hex is None and numbers.is_hex(text) and not known and len(text) > 2 and numbers.names_bytes(tag.sensor)
+        )
+        if is_code or suspect or (tag.hex is None and known == as_code and text.isdecimal()):
+            advice = f"{shown}, which may be hexadecimal or a code. Give its tag a rule with hex: true, or hex: false"
+            return Reason.DOUBTFUL_NUMBER if not is_code or numbers.names_bytes(tag.sensor) else Reason.TEXT, advice
+        try:
+            number = numbers.read_number(
+                text, {"point": ".", "comma": ","}.get(decimal or "", None if "," in text else ".")
+            )
+        except numbers.DoubtfulNumber as doubt:
+            return Reason.DOUBTFUL_NUMBER, f"is no sure number: {doubt}. Set the source's decimal to point or comma"
+        if number is None:
+            return Reason.TEXT, shown
+        if number[1] and known and known[0] != "#" and known != ".":
+            if known != number[1]:
+                return Reason.DOUBTFUL_NUMBER, f"{shown}, but has come in {known} before. Have it sent in one unit"
+        elif number[1] or (not known and numbers.names_bytes(tag.sensor)):
+            spellings[key], fields.settled = number[1] or ".", False
+        return number
+
+
+def _covers(mark: Mark, fields: Fields) -> bool:
+    return sum(one.end - one.start for one in fields.marks if one.key == mark.key) >= len(fields.names)
 
 
 def _explain_clash(tag: Tag, apart: str, label: str) -> str:
@@ -182,14 +348,3 @@ def _all_finite(values: list[Any]) -> bool:
         return math.isfinite(sum(values, 0.0))
     except (TypeError, OverflowError):
         return False
-
-
-def _number(value: Any, tag: Tag) -> float | Reason:
-    if type(value) is str:
-        if not _NUMBER.fullmatch(value):
-            word = tag.word(value)
-            return word if word is not None else Reason.TEXT
-        value = float(value)
-    if type(value) in _NUMBERS and abs(value) <= _LARGEST:
-        return float(value)
-    return value if type(value) is Reason else Reason.NO_VALUE

@@ -8,23 +8,20 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from daemon.formats.outcome import Reason, Refused
-from daemon.formats.payloads import keys, siemens
-from daemon.formats.payloads.catalogue import Format
-from daemon.formats.payloads.described import Description
+from daemon.formats import siemens
 from daemon.formats.sparkplug.topics import whole_nodes
 from daemon.topics import Topics
 from forefault.patterns import TopicPattern, covers, fill, joined_filter, placeholders
 from forefault.settings import Settings
 from forefault.settings.sources import FormatSettings, SourceSettings, TagRule, TagSettings
 from forefault.tags import TagMap
-from forefault.values.fields import Labels, Options
+from forefault.values import keys
+from forefault.values.descriptions import Description
+from forefault.values.fields import Labels, Options, Reason, Refused
+from forefault.values.gateways import SERIES_FORMATS, GatewayFormat, asset_in, by_plain_key, is_part, series_name
 
 Texts = dict[str, str]
 
-ASSET_LABELS = (*keys.ASSET, "node", "datasetwritername")
-_MANY_ASSETS_A_TOPIC = ("telegraf", "influx", "thingsboard")
-_SENSOR_LABELS = ("sensor", "tag", "topic", "name")
 # These change over the life of one machine, so they do not tell two apart.
 _PASSING_LABELS = frozenset(("host", "quality", "publisherid", "endpointurl", "asset", "sensor"))
 
@@ -37,16 +34,29 @@ _STORED_KEYS: dict[type, str] = {
 }
 
 
-class Source:
+class PreparedSource:
     """One entry of `sources`, ready for use."""
 
     def __init__(self, entry: SourceSettings, settings: Settings) -> None:
         self.settings = entry
         self.pattern = TopicPattern(entry.topic)
-        self.format = entry.format if isinstance(entry.format, str) else Format(Description.of("custom", entry.format))
-        asked = placeholders(f"{entry.asset or ''} {entry.sensor or ''}")
+        self.format = (
+            entry.format if isinstance(entry.format, str) else GatewayFormat(Description.of("custom", entry.format))
+        )
+        self.is_one_thing = entry.sensor == "{sensor}"  # No field of its messages tells sensors apart.
+        asked = [name.removesuffix("?") for name in placeholders(f"{entry.asset or ''} {entry.sensor or ''}")]
         fields = tuple(name for name in asked if name != "tag" and name not in self.pattern.names)
-        self.options = Options(entry.quality, fields, settings.limits)
+        # A lone value needs no name from its message where the topic gives one, or may give one.
+        is_named = entry.sensor not in (None, "{sensor}") or "sensor" in self.pattern.names
+        last = entry.topic.rpartition("/")[2]
+        names = (
+            ()
+            if is_named
+            else keys.NAME
+            if "#" in last or ("{asset" not in last and last != entry.topic)
+            else keys.NAME + keys.KIND
+        )
+        self.options = Options(entry.quality, fields, settings.limits, names)
 
 
 class Naming(NamedTuple):
@@ -55,21 +65,20 @@ class Naming(NamedTuple):
     asset: str
     tag: str
     origin: Texts  # What tells it from another value that comes to the same place.
+    part: tuple[str, str] | None = None  # The label that says which part of the machine it is from, and its text.
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
     topic: str
-    source: Source
+    source: PreparedSource
     captured: Texts
     zone: ZoneInfo | None  # For times without one.
 
     def name(self, name: str, labels: Labels, payload_format: str) -> Naming:
         said, plain, lasting = _read_labels(labels, self.source.options.limits.name_length + 1)
-        series = payload_format in _MANY_ASSETS_A_TOPIC
-        if series and name == "value":
-            name = next((plain[key] for key in _SENSOR_LABELS if key in plain), name)
-        asset = self._asset(name, plain, series)
+        name = series_name(name, plain, payload_format)
+        asset = self._asset(name, plain, payload_format in SERIES_FORMATS)
         tag = self._tag(name)
         entry = self.source.settings
         try:
@@ -80,16 +89,19 @@ class Route:
             raise Refused(
                 Reason.BAD_NAME, f"the source asks for {{{missing.args[0]}}}, which neither topic nor message has"
             ) from None
-        return Naming(asset, tag, {} if entry.asset else self._origin(lasting, plain))
+        parts = {key: text for key, text in said.items() if is_part(key, payload_format)}
+        origin = {} if entry.asset else self._origin({key: lasting[key] for key in lasting if key not in parts}, plain)
+        parts = {key: text for key, text in parts.items() if text != name and key not in self.source.options.labels}
+        part = (next(iter(parts)), ".".join(parts.values())) if parts and not self.source.is_one_thing else None
+        return Naming(asset, tag, origin, part)
 
     def _asset(self, name: str, labels: Texts, series: bool) -> str:
         if series and "asset" in labels:
             return labels["asset"]
         if "asset" in self.captured:
             return self.captured["asset"]
-        for key in ASSET_LABELS:
-            if key in labels:
-                return labels[key]
+        if asset := asset_in(labels):
+            return asset
         # With nothing to go on, a topic is an asset: that never takes two machines for one.
         rest = self.captured.get("sensor", "" if name else self.topic.rpartition("/")[2])
         return (self.topic.removesuffix(f"/{rest}") if rest else self.topic) or self.topic
@@ -109,7 +121,7 @@ class Route:
     def _origin(self, lasting: Texts, plain: Texts) -> Texts:
         origin = lasting | {key: value for key, value in self.captured.items() if key not in ("asset", "sensor")}
         unnamed_levels = {"+", "#"} & set(self.source.settings.topic.split("/"))
-        return {"topic": self.topic} | origin if unnamed_levels and plain.keys().isdisjoint(ASSET_LABELS) else origin
+        return {"topic": self.topic} | origin if unnamed_levels and not asset_in(plain) else origin
 
 
 @lru_cache(4)  # The names that share labels come one after another.
@@ -117,16 +129,16 @@ def _read_labels(labels: Labels, longest: int) -> tuple[Texts, Texts, Texts]:
     """Labels as text: all of them, all by their plain keys, and those that can tell machines apart."""
     said = {key[:longest]: str(value)[:longest] for key, value in labels if type(value) in (str, int) and value != ""}
     lasting = {key: value for key, value in said.items() if key.lower() not in _PASSING_LABELS}
-    return said, {keys.plain(key): value for key, value in said.items()}, lasting
+    return said, by_plain_key(said), lasting
 
 
 class Router:
     def __init__(self, settings: Settings) -> None:
-        self._sources = [Source(entry, settings) for entry in settings.sources]
+        self._sources = [PreparedSource(entry, settings) for entry in settings.sources]
         self._settings = settings
         self._zones_vary = any("timezone" in layer for layer in (*settings.groups.values(), *settings.assets.values()))
         self._own = Topics.of(settings)
-        self._metadata = Source(SourceSettings(siemens.METADATA_FILTER, "siemens"), settings)
+        self._metadata = PreparedSource(SourceSettings(siemens.METADATA_FILTER, "siemens"), settings)
         self._wanted = [whole_nodes(source.pattern.filter) for source in self._sources if not source.settings.ignore]
         if any(topic.startswith("ie/d/") for topic in self._wanted):
             self._wanted.insert(0, siemens.METADATA_FILTER)

@@ -1,30 +1,33 @@
 """A short way for the commonest messages: a bare number, or a flat object that differs from the last only in numbers.
 
-A shape is taken from a message that the general way has just read, and gives what that way would.
+A shortcut is taken from a message that the general way has just read, and gives what that way would.
 """
 
 from __future__ import annotations
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 import msgspec
 
-from daemon.formats.outcome import Reason, Rejection
-from daemon.formats.payloads.nested import Roles, is_one_value, roles_of, time_key
+from daemon.formats.outcome import Rejection
 from daemon.formats.placing import Placer
 from daemon.formats.registry import DISCARD
 from daemon.formats.routes import Route
-from forefault.values.fields import Fields
+from forefault.values.fields import Fields, Reason
+from forefault.values.roles import LARGEST_NUMBERED, Roles, is_one_value, roles_of, time_of
+from forefault.values.times import year_of
 
 _LARGEST_PAYLOAD = 1 << 15
 _BARE = msgspec.json.Decoder(float).decode
 _FLAT = msgspec.json.Decoder(dict[str, int | float | bool | str]).decode
+_ISO_MONTH = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _NUMBER = float | bool
 
 
@@ -42,12 +45,19 @@ class Shortcut:
 class Shortcuts:
     def __init__(self, placer: Placer) -> None:
         self.by_topic: dict[str, Shortcut] = {}
-        self._placer, self._known = placer, 0
+        self._placer, self._known, self._revision = placer, 0, 0
         self._misses: Counter[str] = Counter()
 
     def learn(self, route: Route, payload: bytes, fields: Fields, slots: list[int]) -> None:
         """Call it for each message that went the general way."""
         topic, placer = route.topic, self._placer
+        if self._revision != placer.revision:
+            self._revision = placer.revision
+            self.by_topic.clear()
+            return
+        if not fields.settled:
+            self.by_topic.pop(topic, None)
+            return
         if len(placer.slots.tags) > self._known:  # What was text may be a sensor now.
             self._known = len(placer.slots.tags)
             self.by_topic.pop(topic, None)
@@ -66,43 +76,64 @@ def _shortcut(route: Route, payload: bytes, fields: Fields, slots: list[int]) ->
         return None
     try:
         if fields.format == "json":
-            return _flat_shape(route, _FLAT(payload), fields, slots)
+            return _flat_shortcut(route, _FLAT(payload), fields, slots)
         _BARE(payload)
-    except (ValueError, TypeError, NotImplementedError):  # Not flat, or with a key or number that msgspec cannot fix.
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        NotImplementedError,
+    ):  # Not flat, or with a key or number that msgspec cannot fix.
         return None
     return Shortcut(_BARE, array("q", slots), 1, bare=True)
 
 
-def _flat_shape(route: Route, document: dict[str, Any], fields: Fields, slots: list[int]) -> Shortcut | None:
+def _flat_shortcut(route: Route, document: dict[str, Any], fields: Fields, slots: list[int]) -> Shortcut | None:
     roles = roles_of(document, route.source.options.labels)
-    time = time_key(document, roles)
-    single = is_one_value(document, roles)
-    keys = [roles.value or ""] if single else fields.names
-    if time != roles.time or (time and route.source.settings.time == "arrival"):
+    stamp, times = time_of(document, roles)
+    time = next((key for key in times if document[key] is stamp), None)
+    if (times and (not time or route.source.settings.time == "arrival")) or roles.dated:
         return None
+    single = len(fields.names) == 1 and is_one_value(document, roles)
+    keys = [roles.value or ""] if single else fields.names
+    if any(slot != DISCARD and type(document[key]) is str for key, slot in zip(keys, slots, strict=True)):
+        return None  # What a word stands for depends on each message.
     numbers = {key: slot for key, slot in zip(keys, slots, strict=True) if type(document[key]) is not str}
-    if roles.quality in numbers or any(
-        slot != DISCARD for key, slot in zip(keys, slots, strict=True) if key not in numbers
-    ):
-        return None  # Whether it is a quality, or what a word stands for, depends on each message.
-    kinds: dict[str, Any] = dict.fromkeys(numbers, _NUMBER)
-    kinds |= {
-        key: _kind(key, value, roles, single) for key, value in document.items() if key not in numbers and key != time
-    }
-    kinds |= {time: int | float | str} if time else {}
+    # The values come first, and the time last.
+    kinds = {key: _kind(key, document[key], roles, fields, single) for key in (*numbers, *document) if key != time}
+    if roles.doubtful_times or len(roles.times) > 1:
+        kinds |= {key: _like_time(document[key]) for key in sorted(roles.times, key=lambda key: key == time)}
+        if any(type(document[key]) is str and key in fields.names for key in roles.times):
+            return None
+    elif time:
+        kinds[time] = int | float | str
     rejections = tuple(Rejection(route.topic, reason, *note) for reason, note in fields.notes.items())
     decode = _decoder(tuple(kinds.items()))
     return Shortcut(decode, array("q", numbers.values()), len(numbers), False, bool(time), route.zone, rejections)
 
 
-def _kind(key: str, value: Any, roles: Roles, single: bool) -> Any:
-    """What a key that is neither a value nor the time must hold. One that bears on the reading must stay the same."""
-    bears = (
-        key in (roles.quality, *roles.labels)
-        or key in roles.data
-        or (single and (key == roles.error or (key == roles.name and type(value) is str)))
-    )
-    return Literal[value] if bears else str if type(value) is str else _NUMBER
+def _kind(key: str, value: Any, roles: Roles, fields: Fields, single: bool) -> Any:
+    """What a key must hold. One that bears on how the others are read must stay the same."""
+    if key in fields.deciding or (
+        type(value) is str and (key == roles.value or not single) and (key in roles.data or key in fields.names)
+    ):
+        is_large = type(value) is int and value > LARGEST_NUMBERED and (key, False, True) in roles.marks
+        return Annotated[int, msgspec.Meta(gt=LARGEST_NUMBERED)] if is_large and not single else Literal[value]
+    return str if type(value) is str else _NUMBER
+
+
+def _like_time(value: Any) -> Any:
+    """Where it depends on their values which keys are times, each must stay in its month, or stay no time."""
+    if type(value) is str:
+        return (
+            Annotated[str, msgspec.Meta(pattern=rf"^{value[:8]}\d\d[T ]\d\d:\d\d")]
+            if _ISO_MONTH.match(value)
+            else Literal[value]
+        )
+    if year_of(value) is None:
+        return Annotated[float, msgspec.Meta(lt=6e8)] | bool
+    step = 10 ** (len(str(int(value))) - 4)  # Twelve days.
+    return Annotated[type(value), msgspec.Meta(ge=int(value) // step * step, lt=(int(value) // step + 1) * step)]
 
 
 @lru_cache(1024)

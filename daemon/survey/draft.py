@@ -3,39 +3,64 @@
 from __future__ import annotations
 
 import copy
-from collections import defaultdict
+import glob
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 from msgspec.structs import replace
 
-from daemon.formats import Reason
-from daemon.formats.outcome import Refused
-from daemon.formats.routes import Route, Router
+from daemon.formats.routes import Naming, Route, Router
 from daemon.survey.guessing import group_of, guess_rules, guess_source, plain_source
+from daemon.survey.matching import ExportedTag, LiveSensor, Match, as_tag_list, propose
 from daemon.survey.summary import some
 from daemon.survey.tally import Carried, Tally
 from forefault.errors import SettingsError
+from forefault.names import printable
 from forefault.settings import Settings
 from forefault.settings.sources import DEFAULT_SOURCES, SourceSettings, TagSettings
 from forefault.settings.validation import Tree, convert
-from forefault.tags import TagMap
+from forefault.tags import Tag, TagMap
+from forefault.values.fields import Reason, Refused
+from forefault.values.keys import is_bookkeeping
+from forefault.values.sharing import looks_shared
 
 Place = tuple[str, str]
 _NAMES_ARE_NOT_PATHS = ("bare", "json", "telegraf", "influx", "thingsboard", "sparkplug", "sparkplug-json")
-_MOST_SPELLED_OUT = 200
+_MOST_SPELLED_OUT, _MOST_MEMBERS = 200, 60
+_WEATHER_STATION = re.compile(r"(?i)(weather|meteo|wetter|ambient|outdoors?|outside)[-_ ]?(station|mast)?[-_ ]?\d*")
 _ADVICE = {
     Reason.NO_ZONE: "Times without a zone come on {}. Add timezone, such as Europe/Berlin, to that source.",
     Reason.UNKNOWN_QUALITY: "Unclear quality codes come on {}. Add quality: opc-ua, opc-da or flag to that source.",
+    Reason.NAME_CLASH: "Names clashed on {}. Listen again, to see whether these settings have cured this: {}.",
+    Reason.DOUBTFUL_NUMBER: "On {}, {}.",
 }
 
 
-def draft(tally: Tally, patterns: Sequence[str]) -> str:
-    """The present settings, with sources and tag rules for the topics that gave readings."""
+class Draft(NamedTuple):
+    settings: str
+    tag_list: str | None
+
+
+def draft(
+    tally: Tally, patterns: Sequence[str], exported: Sequence[ExportedTag] = (), tag_list: Path | None = None
+) -> Draft:
+    """The present settings, with sources and tag rules for the topics that gave readings.
+
+    Exported tags that these do not give a live sensor's name get a list, which is to be saved as `tag_list`.
+    """
     settings = tally.settings
-    fruitful = {topic for topic, one in tally.topics.items() if one.sensors or Reason.UNKNOWN_QUALITY in one.counts}
+    fruitful = {
+        topic
+        for topic, one in tally.topics.items()
+        if one.sensors or {Reason.UNKNOWN_QUALITY, Reason.DOUBTFUL_NUMBER} & one.counts.keys()
+    }
     heard = [one for one in tally.carried if one.topic in fruitful or one.format == "sparkplug"]
+    heard = [one for one in heard if not is_bookkeeping(one.name)]
     tree = _portable(settings)
     kept = tree.get("sources", [{"topic": source.topic} for source in DEFAULT_SOURCES])
     sources = [{"topic": pattern} for pattern in patterns] + kept
@@ -47,8 +72,25 @@ def draft(tally: Tally, patterns: Sequence[str]) -> str:
     tree["sources"] = sources
     if not (settings.tags.file or settings.tags.rules) and (rules := _new_rules(heard, sources, settings)):
         tree.setdefault("tags", {})["rules"] = rules
-    comments = "".join(f"# {line}\n" for line in _remarks(tally, heard, tree))
-    return comments + yaml.safe_dump(tree, sort_keys=False, allow_unicode=True, width=120)
+    if sharing := _sharing_rules(_tags(heard, sources, tree.get("tags", {}), settings), tally):
+        tree.setdefault("tags", {})["rules"] = sharing + tree.get("tags", {}).get("rules", [])
+    tags = _tags(heard, sources, tree.get("tags", {}), settings)
+    remarks = list(_remarks(tally, tags, sharing, has_export=bool(exported)))
+    listing = None
+    if matches := _matches(exported, tags, tree, tally):
+        listing = as_tag_list(matches, (naming.tag for naming, _ in tags.values()))
+        unsure = sum(bool(match.doubt) for match in matches)
+        remarks.append(
+            f"{tag_list} matches {len(matches):,} exported tags to live ones. Review it: {unsure:,} are unsure."
+        )
+        if settings.tags.file:
+            remarks.append(f"Copy its rows into {settings.tags.file}, which is the list in use.")
+        else:
+            tree.setdefault("tags", {})["file"] = tag_list and tag_list.name
+    elif exported:
+        remarks.append("They give every exported tag the name of a live sensor.")
+    comments = "".join(f"# {printable(line)}\n" for line in remarks)
+    return Draft(comments + yaml.safe_dump(tree, sort_keys=False, allow_unicode=True, width=120), listing)
 
 
 def _portable(settings: Settings) -> Tree:
@@ -73,20 +115,26 @@ def _routes(heard: Sequence[Carried], sources: list[Tree], settings: Settings) -
     return routes
 
 
-def _places(heard: Sequence[Carried], sources: list[Tree], tags: Tree, settings: Settings) -> dict[Carried, Place]:
-    """The asset and sensor that these settings give each name. One that they lose is left out."""
+def _tags(
+    heard: Sequence[Carried], sources: list[Tree], tags: Tree, settings: Settings
+) -> dict[Carried, tuple[Naming, Tag]]:
+    """What these settings make of each name. One that they lose is left out."""
     try:
         routes = _routes(heard, sources, settings)
         mapping = TagMap(replace(settings, tags=convert(tags, TagSettings)))
     except SettingsError:
         return {}
-    places = {}
+    found = {}
     for one in heard:
         with suppress(Refused, KeyError):
             naming = routes[one.topic].name(one.name, one.labels, one.format)
             if tag := mapping.resolve(naming.tag, naming.asset):
-                places[one] = (tag.asset or naming.asset, tag.sensor)
-    return places
+                found[one] = (naming, tag)
+    return found
+
+
+def _places(heard: Sequence[Carried], sources: list[Tree], tags: Tree, settings: Settings) -> dict[Carried, Place]:
+    return {one: (tag.asset or "", tag.sensor) for one, (_, tag) in _tags(heard, sources, tags, settings).items()}
 
 
 def _distinct(heard: Sequence[Carried], sources: list[Tree], tags: Tree, settings: Settings) -> int:
@@ -152,11 +200,70 @@ def _without(rule: Tree, key: str) -> Tree:
     return {name: value for name, value in rule.items() if name != key}
 
 
-def _remarks(tally: Tally, heard: Sequence[Carried], tree: Tree) -> Iterator[str]:
-    places = _places(heard, tree["sources"], tree.get("tags", {}), tally.settings)
+def _sharing_rules(tags: dict[Carried, tuple[Naming, Tag]], tally: Tally) -> list[Tree]:
+    """Rules that give all machines the weather, a header's pressure or a line's speed, where one asset has it."""
+    found = {
+        (tag.asset or "", tag.sensor): (naming, tag)
+        for one, (naming, tag) in tags.items()
+        if tally.carried[one] is not None
+    }
+    site_wide = [
+        place for place in found if looks_shared(place[1]) or _WEATHER_STATION.fullmatch(place[0].rpartition("/")[2])
+    ]
+    machines = sorted({asset for asset, _ in found.keys() - site_wide})
+    uses, senders = Counter(sensor for _, sensor in found), Counter(naming.tag for naming, _ in found.values())
+    rules = []
+    for asset, sensor in site_wide:
+        naming, tag = found[asset, sensor]
+        is_rare = uses[sensor] == 1 or asset not in machines
+        if (
+            tag.shares
+            or not is_rare
+            or machines in ([], [asset])
+            or set("{}*") & set(f"{naming.tag}{sensor}{machines}")
+        ):
+            continue
+        is_clear = looks_shared(sensor) and uses[sensor] == 1
+        rule: Tree = {"match": naming.tag} | (
+            {} if looks_shared(naming.tag) and senders[naming.tag] == 1 else {"within": glob.escape(naming.asset)}
+        )
+        members = machines if len(machines) <= _MOST_MEMBERS else "*"
+        rules.append(
+            rule
+            | {"asset": copy.copy(members), "sensor": sensor if is_clear else f"{asset.rpartition('/')[2]}_{sensor}"}
+        )
+    return rules
+
+
+def _matches(
+    exported: Sequence[ExportedTag], tags: dict[Carried, tuple[Naming, Tag]], tree: Tree, tally: Tally
+) -> list[Match]:
+    if not exported:
+        return []
+    mapping = TagMap(replace(tally.settings, tags=convert(tree.get("tags", {}), TagSettings)))
+
+    def place(tag: Tag) -> object:
+        return tuple((one.asset, one.sensor) for one in tag.shares or [tag])
+
+    live = {place(tag): LiveSensor(tag, tally.carried[one]) for one, (_, tag) in tags.items()}
+    given = {one: place(tag) for one in exported if (tag := mapping.resolve(one.name, one.owner))}
+    found = set(given.values())
+    return propose(
+        [one for one, own in given.items() if own not in live], [one for own, one in live.items() if own not in found]
+    )
+
+
+def _remarks(
+    tally: Tally, tags: dict[Carried, tuple[Naming, Tag]], sharing: list[Tree], *, has_export: bool
+) -> Iterator[str]:
     yield "Drafted by forefault listen. Each asset should be one machine: it gets a model and alerts of its own."
-    yield f"These settings give the assets {some(sorted({asset for asset, _ in places.values()}), 20)}."
-    yield "Exports for forefault train must give the same names: forefault convert shows them."
+    assets = sorted({tag.asset or "" for _, tag in tags.values() if not tag.is_away})
+    yield f"These settings give the assets {some(assets, 20)}."
+    if sharing:
+        names = some((rule["sensor"] for rule in sharing), 10)
+        yield f"They share {names} among the machines. In those rules, keep only the machines that it acts on."
+    if not has_export:
+        yield "Exports for forefault train must give the same names. To have them matched, draft again with --export."
     for reason, advice in _ADVICE.items():
         if topics := [topic for topic, one in tally.topics.items() if reason in one.counts]:
-            yield advice.format(some(topics))
+            yield advice.format(some(topics), tally.topics[topics[0]].details[reason])

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from daemon.formats import Reason
 from daemon.link.connecting import check_access
 from daemon.survey.summary import describe_skew, some
 from daemon.survey.tally import Tally
@@ -18,6 +17,7 @@ from forefault.patterns import TopicPattern, covers
 from forefault.settings import Settings
 from forefault.tags import TagMap
 from forefault.times import MINUTE, format_duration
+from forefault.values.fields import Reason
 from lstm_model.versions import ModelStore
 
 if TYPE_CHECKING:
@@ -135,7 +135,17 @@ def all_heard(tally: Tally, layouts: dict[str, Layout]) -> bool:
 def of_fit(tally: Tally, layouts: dict[str, Layout], listened: int) -> Iterator[Finding]:
     """Hold the stream against the models."""
     unknown = [asset for asset in tally.assets if asset not in layouts]
-    if silent := [asset for asset in layouts if asset not in tally.assets]:
+    silent = [asset for asset in layouts if asset not in tally.assets]
+    if unknown and silent and len(silent) == len(layouts):
+        text = (
+            f"No live asset has a model. The models are for {some(silent, 10)}, and the stream has"
+            f" {some(sorted(unknown), 10)}.{_near(silent, unknown)} To match an export's names to the stream's, use"
+            " forefault listen --draft FILE --export EXPORT, and train again. If those assets report seldom, listen"
+            " longer with --for."
+        )
+        yield Finding("problem", "assets", text)
+        return
+    if silent:
         text = f"Not heard from, though there is a model: {some(silent, 10)}.{_near(silent, unknown)}"
         yield Finding("caution", "assets", text)
     if unknown:

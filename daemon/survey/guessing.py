@@ -7,11 +7,10 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from daemon.formats.payloads import keys
-from daemon.formats.routes import ASSET_LABELS
 from daemon.formats.sparkplug.topics import address_of
 from daemon.survey.tally import Carried
 from forefault.settings.validation import Tree
+from forefault.values.gateways import asset_in, by_plain_key, is_part
 
 _LIKE_A_MACHINE = re.compile(r"(?![vV]\d+$).*\d")  # p101 and pump-7, but not v1.
 _KIND_OF_MESSAGE = re.compile(r"_.*|sensors?|data|telemetry|state|values?|json|metrics|raw|default|up", re.IGNORECASE)
@@ -35,6 +34,19 @@ def plain_source(group: Sequence[Carried]) -> Tree:
 
 
 def guess_source(group: Sequence[Carried]) -> Tree:
+    """Where the parts of a machine have sensors of one name, the part joins the name."""
+    parts: dict[tuple[object, ...], set[object]] = defaultdict(set)
+    whole = []
+    for one in group:
+        labels = tuple(pair for pair in one.labels if not is_part(pair[0], one.format) or one.name == "value")
+        whole.append(one._replace(labels=labels))
+        for key, value in set(one.labels) - set(labels):
+            parts[key, whole[-1]].add(value)
+    part = next((place[0] for place, values in parts.items() if len(values) > 1), None)
+    return _of_machines(whole) | ({"sensor": f"{{{part}?}}.{{sensor}}"} if part and part != "NodeId" else {})
+
+
+def _of_machines(group: Sequence[Carried]) -> Tree:
     source = plain_source(group)
     if address_of(group[0].topic):
         devices = {(address.node, address.device) for one in group if (address := address_of(one.topic))}
@@ -46,7 +58,7 @@ def guess_source(group: Sequence[Carried]) -> Tree:
     for one in group:
         for key, value in one.labels:
             labels[key].add(value)
-    if any(keys.plain(key) in ASSET_LABELS for key in labels):
+    if asset_in(by_plain_key(dict.fromkeys(labels, "any"))):
         return source
     # Machines have names in common. A label whose values have none, such as a node's id, tells sensors apart.
     names = {key: len({(one.name, dict(one.labels).get(key)) for one in group}) for key in labels}

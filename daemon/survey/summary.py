@@ -9,6 +9,7 @@ from daemon.survey.tally import Pace, SensorTally, Tally, TopicTally
 from forefault.display import counted, heading, table
 from forefault.names import printable
 from forefault.times import SECOND, format_duration
+from forefault.values import is_bookkeeping
 
 MOST_ROWS = 60
 
@@ -30,6 +31,9 @@ def summary(tally: Tally, *, whole: bool, drafting: bool) -> Iterator[str]:
     )
     rows = [(topic, reason, f"{count:,}", detail) for topic, reason, count, detail in rejections]
     yield from _section("Not taken as sent", ("topic", "reason", "count", "first"), rows, whole)
+    sensors_anywhere = {name for found in tally.assets.values() for name in found}
+    if left_out := sorted(filter(is_bookkeeping, {one.name for one in tally.carried} - sensors_anywhere)):
+        yield f"\nLeft out as bookkeeping, unless a tag rule says ignore: false: {some(left_out, 10)}."
     if not drafting and (unread := [topic for topic, one in topics if one.sensors and not one.configured]):
         yield (
             f"\nNo entry of sources matches {some(unread)}, so the daemon would not read"

@@ -12,6 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from daemon.formats import Decoder, Message, Reason, Rejection
+from daemon.formats.identity import as_number
 from daemon.formats.routes import Route
 from forefault.readings import Readings
 from forefault.settings import Settings
@@ -84,7 +85,7 @@ class Tally:
         self.topics: dict[str, TopicTally] = {}
         self.assets: dict[str, dict[str, SensorTally]] = {}
         self.units: dict[str, dict[str, str]] = {}
-        self.carried: dict[Carried, None] = {}
+        self.carried: dict[Carried, float | None] = {}  # With the latest number that it had.
         self._decoder = Decoder(replace(settings, sources=sources), watcher=self._watch, repeat_resting=False)
         self._seen: list[tuple[Route, Fields]] = []
 
@@ -123,7 +124,9 @@ class Tally:
         for number, name in enumerate(fields.names):
             if type(name) in (str, int) and len(str(name)) <= limits.name_length and len(self.carried) < limits.tags:
                 label = labels[fields.label_of[number] if fields.label_of else 0]
-                self.carried[Carried(route.topic, fields.format, label, str(name))] = None
+                carried = Carried(route.topic, fields.format, label, str(name))
+                value = as_number(fields.values[number])
+                self.carried[carried] = self.carried.get(carried) if value is None else value
 
     def _take(self, asset: str, table: Readings) -> list[Reading]:
         settings, readings = self.settings.for_asset(asset), []

@@ -31,6 +31,14 @@ if TYPE_CHECKING:
 @click.option("--for", "duration", type=DURATION, help="Stop after this long, such as 2m. [default: at Ctrl-C]")
 @click.option("--count", type=click.IntRange(1), metavar="N", help="Stop after this many messages.")
 @click.option("--draft", "draft_file", type=Path, metavar="FILE", help="Write settings that read what was heard.")
+@click.option(
+    "--export",
+    "exports",
+    type=Path,
+    multiple=True,
+    metavar="PATH",
+    help="With --draft, match the tags of this file or folder to the live ones, in a tag list. Repeatable.",
+)
 @click.option("--all", "whole", is_flag=True, help="Do not shorten long tables.")
 @with_settings
 def listen(
@@ -40,6 +48,7 @@ def listen(
     duration: int | None,
     count: int | None,
     draft_file: Path | None,
+    exports: tuple[Path, ...],
     whole: bool,
 ) -> None:
     """Show what arrives and how it is read: topics, formats, assets, sensors, rates and clock skew.
@@ -47,12 +56,18 @@ def listen(
     It publishes and stores nothing, and is safe beside a running daemon.
     """
     from daemon.survey.draft import draft
+    from daemon.survey.matching import exported_tags
     from daemon.survey.summary import summary
     from daemon.survey.tally import Tally
     from daemon.survey.tap import Tap
 
-    if draft_file and (draft_file.exists() or not draft_file.parent.is_dir()):
-        raise SettingsError(f"--draft: {draft_file} exists already, or its folder does not. Choose another name.")
+    if exports and not draft_file:
+        raise SettingsError("--export goes with --draft FILE.")
+    tag_list = draft_file.with_suffix(".tags.csv") if draft_file and exports else None
+    for file in filter(None, (draft_file, tag_list)):
+        if file.exists() or not file.parent.is_dir():
+            raise SettingsError(f"--draft: {file} exists already, or its folder does not. Choose another name.")
+    exported = exported_tags(exports, settings) if exports else []
     choices = _filters(settings, topics)
     patterns = [topic for topic in topics if "{" in topic]
     tally = Tally(settings, patterns, [topic for topic in topics or ["#"] if topic not in patterns])
@@ -68,7 +83,9 @@ def listen(
     if draft_file:
         if not tally.assets:
             raise ForefaultError(f"No reading came, so {draft_file} was not written.")
-        text = draft(tally, patterns)
+        text, listing = draft(tally, patterns, exported, tag_list)
+        if tag_list and listing:
+            tag_list.write_text(listing, encoding="utf-8-sig")  # Without the mark, Excel takes it for Windows-1252.
         draft_file.write_text(text, encoding="utf-8")
         say("\n" + "\n".join(line.removeprefix("# ") for line in text.splitlines()[1:] if line.startswith("# ")))
         say(f"Wrote {draft_file}. Try it with: forefault listen --config {draft_file}")

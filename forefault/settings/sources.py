@@ -56,6 +56,7 @@ class SourceSettings(Section, frozen=True):
     time: Literal["message", "arrival"] = "message"
     rebirth_every: Duration | None = None
     ignore: bool = False
+    decimal: Literal["point", "comma"] | None = None
 
     def __post_init__(self) -> None:
         TopicPattern(self.topic)
@@ -76,19 +77,27 @@ class TagRule(Section, frozen=True):
 
     match: str
     within: str | None = None
-    asset: str | None = None
+    asset: str | tuple[str, ...] | None = None
     sensor: str | None = None
     unit: str | None = None
     scale: float | None = None
     offset: float | None = None
     words: dict[str, float] = msgspec.field(default_factory=dict)
     ignore: bool | None = None
+    hex: bool | None = None
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """The assets that share the tag, if `asset` is a list or a pattern."""
+        return self.asset if isinstance(self.asset, tuple) else (self.asset,) if "*" in (self.asset or "") else ()  # type: ignore[return-value]
 
     def __post_init__(self) -> None:
         known = {*TagPattern(self.match).names, "asset", "tag"}
-        for key, template in (("asset", self.asset), ("sensor", self.sensor)):
-            if unknown := set(placeholders(template or "")) - known:
+        for key, template in (("asset", " ".join(self.members) or self.asset), ("sensor", self.sensor)):
+            if unknown := set(placeholders(str(template or ""))) - known:
                 raise ValueError(f"{key} uses {{{min(unknown)}}}, which match does not have")
+        if self.asset == ():
+            raise ValueError("asset is an empty list. Name the assets that share the tag")
         if self.scale == 0:
             raise ValueError("a scale of 0 would make every reading the same. Leave it out, or use ignore")
         if not all(map(math.isfinite, [self.scale or 1, self.offset or 0, *self.words.values()])):

@@ -1,4 +1,4 @@
-"""Small lists that people keep in spreadsheets, such as tags or events, as rows of text."""
+"""Small lists that people keep in spreadsheets, such as events, as records of text."""
 
 from __future__ import annotations
 
@@ -11,41 +11,12 @@ import numpy as np
 
 from forefault.settings import Settings
 from forefault.settings.tables import TableSettings
-from forefault.tables import arrays, vocabulary
-from forefault.tables.files import delimited
-from forefault.tables.files.header import HEAD_ROWS
-from forefault.tables.files.objects import text_of
-from forefault.tables.files.opening import blaming, format_of, tables_in
-from forefault.tables.files.sources import Source, sources_in
-from forefault.tables.files.table import Rows
-from forefault.tables.files.text import text_blocks
-from forefault.tables.notes import Notes, listed
-from forefault.tables.values import zones
-from forefault.tables.values.dates import NO_TIME, TimeReader
-from forefault.tables.values.numbers import read_number
-
-LARGEST_LIST = 32 << 20
-MOST_CELLS = 5_000_000
-
-
-def read_sheets(path: Path) -> dict[str | None, Rows]:
-    """Each sheet's rows of stripped text, all of one width. Row `n` is line `n + 1`. Only workbooks name sheets."""
-    settings = TableSettings()
-    with blaming(path):
-        source = sources_in(path, settings.max_expansion)[0]
-        source.read(LARGEST_LIST, "a list")
-        sheets = _sheets(source, settings)
-        for rows in sheets.values():
-            width = max(map(len, rows), default=0)
-            _check(len(rows) * width)
-            for row in rows:
-                row += [""] * (width - len(row))
-        return sheets
-
-
-def read_cells(path: Path) -> Rows:
-    """The rows of the first sheet that has any."""
-    return next(filter(None, read_sheets(path).values()), [])
+from forefault.spreadsheets import blaming, read_sheets
+from forefault.tables.formats import arrays, vocabulary
+from forefault.tables.formats.header import HEAD_ROWS
+from forefault.tables.formats.notes import listed
+from forefault.tables.layouts.dates import NO_TIME, TimeReader
+from forefault.values import zones
 
 
 def read_records(
@@ -66,12 +37,6 @@ def read_records(
         raise ValueError(f"no header names the columns {listed([fields[name][0] for name in required or fields])}")
 
 
-def parse_number(text: str) -> float | None:
-    """None if the text is no number. Raises ValueError for one such as 1,234, which could be two."""
-    number = read_number(text, None if "," in text else ".")
-    return number[0] if number and not number[1] else None
-
-
 def parse_times(texts: Sequence[str], settings: Settings, where: object) -> list[int | None]:
     """Times in any spelling that recordings may have. None where there is none. A repeated hour is its first pass."""
     with blaming(where):
@@ -87,26 +52,3 @@ def _columns(row: list[str], fields: Mapping[str, Sequence[str]]) -> dict[str, i
     keys = [vocabulary.key(cell) for cell in row]
     wanted = {name: [vocabulary.key(heading) for heading in reversed(headings)] for name, headings in fields.items()}
     return {name: keys.index(key) for name, own in wanted.items() for key in own if key in keys}
-
-
-def _check(cells: int) -> None:
-    if cells > MOST_CELLS:
-        raise ValueError(f"more than the limit of {MOST_CELLS:,} cells for a list")
-
-
-def _sheets(source: Source, settings: TableSettings) -> dict[str | None, Rows]:
-    kind = format_of(source)
-    if kind == "workbook":
-        from forefault.tables.files.workbook import Workbook
-
-        book = Workbook(source, settings)
-        return {name: [[text_of(cell) for cell in row] for row in book.rows(name)] for name in book.sheets}
-    if kind == "delimited":
-        text = "".join(text_blocks(source, None))
-        return {None: delimited.rows_of(text, delimited.delimiters(text, settings)[0])}
-    rows: Rows = [[]]
-    for chunk in tables_in(source, settings)[0].chunks(Notes()):
-        rows[0] = list(chunk.header.names)
-        rows += map(list, zip(*map(arrays.texts_of, chunk.columns), strict=True))
-        _check(len(rows) * len(rows[0]))
-    return {None: rows}

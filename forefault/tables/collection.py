@@ -2,15 +2,85 @@
 
 from __future__ import annotations
 
+import os
+import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from forefault.readings import Readings
-from forefault.tables import merging
-from forefault.tables.merging import Repeats
-from forefault.tables.spool import STRIDE, Piece, Spool
+from forefault.readings import Readings, Times
+from forefault.values.repeats import CHUNK_VALUES, Repeats, merged, ordered
+
+IN_MEMORY = 32 << 20
+STRIDE = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """Lines with sorted, unique times."""
+
+    sensors: tuple[str, ...]
+    marks: Times  # The time of every STRIDE-th line.
+    last: int
+    length: int
+    stored: Readings | int  # The lines, or where they start in the file.
+
+
+class Spool:
+    """Readings wait here until the whole file has been read: in memory at first, and then in a temporary file."""
+
+    def __init__(self) -> None:
+        self._held = self._written = 0
+        self._file: int | None = None
+
+    def put(self, readings: Readings) -> Piece:
+        size = readings.times.nbytes + readings.values.nbytes
+        stored = readings if self._held + size <= IN_MEMORY else self._write(readings)
+        self._held += size
+        return Piece(readings.sensors, readings.times[::STRIDE].copy(), int(readings.times[-1]), len(readings), stored)
+
+    def get(self, piece: Piece, start: int, end: int) -> Readings:
+        """The lines from time `start` up to, but without, `end`."""
+        lines = piece.stored
+        if isinstance(lines, int):
+            first = max(int(piece.marks.searchsorted(start, "right")) - 1, 0) * STRIDE
+            count = min(int(piece.marks.searchsorted(end)) * STRIDE, piece.length) - first
+            width = len(piece.sensors)
+            times = self._read(lines + 8 * first, count).view(np.int64)
+            values = self._read(lines + 8 * (piece.length + first * width), count * width)
+            lines = Readings(piece.sensors, times, values.reshape(count, width))
+        return lines[slice(*lines.times.searchsorted([start, end]))]
+
+    def _write(self, readings: Readings) -> int:
+        import tempfile
+
+        # /tmp is often memory, which is the very thing to be spared.
+        folder = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir())
+        start = self._written
+        try:
+            if self._file is None:
+                with tempfile.TemporaryFile(dir=folder) as file:
+                    self._file = os.dup(file.fileno())
+                weakref.finalize(self, os.close, self._file)
+            for array in (readings.times, readings.values):
+                data = np.ascontiguousarray(array).data.cast("B")
+                while data:
+                    done = os.pwrite(self._file, data, self._written)
+                    data, self._written = data[done:], self._written + done
+        except OSError as error:
+            raise ValueError(
+                f"a table this large needs a temporary file in {folder}, which failed ({error.strerror}). "
+                "Set TMPDIR to a folder with room for 8 bytes a value"
+            ) from None
+        return start
+
+    def _read(self, position: int, count: int) -> np.ndarray:
+        assert self._file is not None
+        values = np.empty(count)
+        os.preadv(self._file, [values.data.cast("B")], position)
+        return values
 
 
 class Collection:
@@ -40,7 +110,7 @@ class Collection:
         if not complete and (blank := np.asarray(np.isnan(readings.values).all(axis=1))).any():
             readings = readings[~blank]
         if len(readings) and readings.sensors:
-            self._pieces.append(self._spool.put(merging.ordered(readings, self.repeats)))
+            self._pieces.append(self._spool.put(ordered(readings, self.repeats)))
 
     def include(self, other: Collection) -> None:
         for name, numeric in other.numeric.items():
@@ -70,7 +140,7 @@ class Collection:
             near = np.flatnonzero((firsts < end) & (lasts >= start))
             parts = [part for number in near if len(part := self._spool.get(pieces[number], start, end))]
             if parts:
-                yield from merging.merged(parts, sensors, repeats)
+                yield from merged(parts, sensors, repeats)
 
 
 def _bounds(pieces: list[Piece]) -> list[int]:
@@ -78,5 +148,5 @@ def _bounds(pieces: list[Piece]) -> list[int]:
     marks = np.concatenate([piece.marks for piece in pieces])
     sizes = np.concatenate([np.full(len(p.marks), min(p.length, STRIDE) * (len(p.sensors) + 1)) for p in pieces])
     order = marks.argsort(kind="stable")
-    slices = sizes[order].cumsum() // merging.CHUNK_VALUES
+    slices = sizes[order].cumsum() // CHUNK_VALUES
     return sorted(set(marks[order][np.flatnonzero(np.diff(slices, prepend=-1))].tolist()))

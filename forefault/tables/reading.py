@@ -4,32 +4,36 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from forefault.errors import ForefaultError
 from forefault.patterns import TagPattern
 from forefault.settings import Settings
-from forefault.tables import vocabulary
-from forefault.tables.collection import Collection
-from forefault.tables.files import columnar
-from forefault.tables.files.opening import blaming, tables_in
-from forefault.tables.files.sources import Source, find_tables, sources_in
-from forefault.tables.files.table import NoTable, Table
-from forefault.tables.meaning.reader import TableReader
-from forefault.tables.meaning.series import Naming
-from forefault.tables.notes import listed, quoted
+from forefault.spreadsheets import blaming
+from forefault.tables.collection import Collection, Spool
+from forefault.tables.formats import columnar, vocabulary
+from forefault.tables.formats.notes import listed, quoted
+from forefault.tables.formats.opening import tables_in
+from forefault.tables.formats.sources import SourceFile, find_tables, sources_in
+from forefault.tables.formats.table import NoTable, RawTable
+from forefault.tables.layouts.series import Outside
+from forefault.tables.reader import TableReader
 from forefault.tables.recordings import Recording, Stream
-from forefault.tables.spool import Spool
+from forefault.tables.sharing import SharedTags
 from forefault.tags import TagMap
 
 _OFTEN_NO_TABLE = (".txt", ".json")
 
 
 def stream_tables(
-    paths: Iterable[Path], settings: Settings, asset: str | None = None
+    paths: Iterable[Path], settings: Settings, asset: str | None = None, shared_from: Iterable[Path] = ()
 ) -> tuple[list[Stream], list[ForefaultError]]:
-    """One stream an asset. `asset` names the asset of a file that names none, or picks one from a file that does."""
+    """One stream an asset. `asset` names the asset of a file that names none, or picks one from a file that does.
+
+    Of the files in `shared_from`, only the sensors that several assets share are taken.
+    """
     gathering, errors = _Gathering(settings, asset), []
     named, files = [Path(path) for path in paths], []
     for path in named:
@@ -42,8 +46,27 @@ def stream_tables(
             gathering.add_file(file, by_chance=file not in named and file.suffix.lower() in _OFTEN_NO_TABLE)
         except ForefaultError as error:
             errors.append(error)
+    for file in shared_from:
+        try:
+            gathering.add_shared_of(file)
+        except ForefaultError as error:
+            errors.append(error)
     streams, failures = gathering.streams(complete=not errors)
     return streams, errors + failures
+
+
+def split_shared(paths: Iterable[Path], settings: Settings) -> tuple[list[Path], list[Path]]:
+    """For a job that takes each file by itself: those with assets of their own, and those to give as `shared_from`."""
+    own, shared = list(paths), []
+    for path in list(own) if len(own) > 1 and TagMap(settings).may_share else ():
+        gathering = _Gathering(settings, None)
+        with suppress(ForefaultError):  # Its own job will say what is wrong.
+            gathering.add_file(path, by_chance=True)
+            if gathering.has_shared_for_others():
+                shared.append(path)
+                if not gathering.met:
+                    own.remove(path)
+    return own, shared
 
 
 def read_tables(
@@ -72,8 +95,8 @@ def recording_from_frame(frame: Any, settings: Settings, asset: str | None = Non
     gathering = _Gathering(settings, asset)
     with blaming("the table"):
         batches = columnar.frame_batches(frame)
-        table = Table(lambda _: columnar.chunks_of(batches, settings.tables))
-        gathering.keep(gathering.read(table, Naming(asset or "asset", asset), "the table"))
+        table = RawTable(lambda notes: columnar.chunks_of(batches, settings, notes))
+        gathering.keep(gathering.read(table, Outside(asset or "asset", asset), "the table"))
     streams, errors = gathering.streams(complete=True)
     if errors:
         raise errors[0]
@@ -83,12 +106,15 @@ def recording_from_frame(frame: Any, settings: Settings, asset: str | None = Non
 
 
 class _Gathering:
-    def __init__(self, settings: Settings, asset: str | None) -> None:
+    def __init__(
+        self, settings: Settings, asset: str | None, tags: TagMap | None = None, spool: Spool | None = None
+    ) -> None:
         self._settings, self._asset = settings, asset
-        self._tags, self._spool = TagMap(settings), Spool()
+        self._tags, self._spool = tags or TagMap(settings), spool or Spool()
         self._collections: dict[str, Collection] = {}
-        self._met: dict[str, None] = {}
+        self.met: dict[str, None] = {}
         self._skipped: list[str] = []
+        self._shared = SharedTags()
 
     def add_file(self, path: Path, *, by_chance: bool) -> None:
         """A file met `by_chance`, like a member of an archive, may be no table without that being a failure."""
@@ -109,6 +135,25 @@ class _Gathering:
         self._skipped += empty
         self.keep(found)
 
+    def add_shared_of(self, path: Path) -> None:
+        other = _Gathering(self._settings, None, self._tags, self._spool)
+        other.add_file(path, by_chance=True)
+        for key, (sender, name, tag) in other._shared.tags.items():
+            if key in other._collections and sender not in self.met and other._shared.reaches(key, self.met):
+                self._shared.tags[key] = (
+                    sender,
+                    name,
+                    dataclasses.replace(tag, sharing="given" if tag.sharing == "member" else tag.sharing),
+                )
+                self.keep([other._collections[key]])
+
+    def has_shared_for_others(self) -> bool:
+        """Whether some member of a shared tag may be in another file."""
+        return any(
+            not self._shared.reaches(key, self.met.keys() - {sender})
+            for key, (sender, _, _) in self._shared.tags.items()
+        )
+
     def keep(self, collections: list[Collection]) -> None:
         for collection in collections:
             if self._collections.setdefault(collection.asset, collection) is not collection:
@@ -116,51 +161,52 @@ class _Gathering:
 
     def streams(self, *, complete: bool) -> tuple[list[Stream], list[ForefaultError]]:
         streams, errors = [], []
+        self._skipped += self._shared.share(self._collections, set(self.met), self._asset, self._spool)
         for collection in self._collections.values():
             collection.notes += self._skipped
             try:
                 streams.append(Stream(collection, self._settings))
             except ForefaultError as error:
                 errors.append(error)
-        if self._asset and self._met and not self._collections and complete:
+        if self._asset and self.met and not self._collections and complete:
             errors.append(
-                ForefaultError(f"No readings of {quoted(self._asset)} are there, only of {listed([*self._met])}.")
+                ForefaultError(f"No readings of {quoted(self._asset)} are there, only of {listed([*self.met])}.")
             )
         elif not self._collections:
             errors += map(ForefaultError, self._skipped)
         return streams, errors
 
-    def read(self, table: Table, naming: Naming, where: object) -> list[Collection]:
-        reader = TableReader(table, self._settings, self._tags, naming, self._spool)
+    def read(self, table: RawTable, naming: Outside, where: object) -> list[Collection]:
+        reader = TableReader(table, self._settings, self._tags, naming, self._spool, self._shared)
         collections = list(reader.read().values())
         notes = reader.notes.sentences()
         others = [asset for asset in reader.namer.assets if naming.wanted not in (None, asset)]
-        self._met |= dict.fromkeys(others)
+        self.met |= dict.fromkeys(reader.namer.assets)
         if not collections and not others:
             raise NoTable(" ".join(["it has no readings.", *notes]).removesuffix("."))
         for collection in collections:
             collection.notes += [f"{where}: {note}" for note in notes]
         return collections
 
-    def _read_source(self, source: Source) -> list[Collection]:
+    def _read_source(self, source: SourceFile) -> list[Collection]:
         naming = self._naming(source)
-        tables = tables_in(source, self._settings.tables)
+        tables = tables_in(source, self._settings)
         if len(tables) == 1:
             return self.read(tables[0], naming, source)
         sheets, skipped = self._read_sheets(tables, source, naming)
         unnamed = [one for own in sheets.values() for one in own if one.asset == naming.asset]
         if _overlap(unnamed):
             # The same sensors over the same time: each sheet is a machine, or a sensor if it has only a `value`.
-            plain = all(vocabulary.key(name) in vocabulary.VALUE for one in unnamed for name in one.sensors)
+            are_sensors = all(vocabulary.key(name) in vocabulary.VALUE for one in unnamed for name in one.sensors)
             tables = [one for one in tables if one.sheet in sheets]
-            sheets, _ = self._read_sheets(tables, source, naming, "sensor" if plain else "asset")
+            sheets, _ = self._read_sheets(tables, source, naming, "sensor" if are_sensors else "asset")
         collections = [one for own in sheets.values() for one in own]
         for collection in collections:
             collection.notes += skipped
         return collections
 
     def _read_sheets(
-        self, tables: list[Table], source: Source, naming: Naming, role: str | None = None
+        self, tables: list[RawTable], source: SourceFile, naming: Outside, role: str | None = None
     ) -> tuple[dict[str | None, list[Collection]], list[str]]:
         sheets, reasons = {}, []
         for table in tables:
@@ -176,13 +222,13 @@ class _Gathering:
             raise NoTable(reasons[0] if reasons else "it has no sheet")
         return sheets, [f"{source}: Skipped the {reason}." for reason in reasons if not reason.endswith("it is empty")]
 
-    def _naming(self, source: Source) -> Naming:
+    def _naming(self, source: SourceFile) -> Outside:
         pattern, names = self._settings.tables.file_pattern, {}
         if pattern:
             name = "/".join(source.name.parts[-pattern.count("/") - 1 :])
             if not (names := TagPattern(pattern).match(name) or {}):
                 raise ValueError(f"its name without the ending, {quoted(name)}, does not fit tables.file_pattern")
-        return Naming(names.get("asset") or self._asset or source.name.name, self._asset, names.get("sensor"))
+        return Outside(names.get("asset") or self._asset or source.name.name, self._asset, names.get("sensor"))
 
 
 def _overlap(collections: list[Collection]) -> bool:

@@ -16,9 +16,9 @@ from forefault.memory import give_back_memory
 from forefault.readings import Readings
 from forefault.settings import Settings
 from forefault.tables.collection import Collection
-from forefault.tables.merging import Repeats, merged
-from forefault.tables.notes import listed
+from forefault.tables.formats.notes import listed
 from forefault.times import HOUR, as_datetime, format_duration, format_time
+from forefault.values.repeats import Repeats, merged
 
 THIN_ABOVE = 8_000_000
 """Values. A recording with more is averaged for training."""

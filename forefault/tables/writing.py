@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from forefault.names import spreadsheet_cell
 from forefault.readings import Readings, Times
-from forefault.tables import arrays
+from forefault.tables.formats import arrays
 from forefault.times import SECOND
 
 BAD_WORD = "bad"

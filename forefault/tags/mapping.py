@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import glob
+import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from forefault.patterns import TagPattern, fill
 from forefault.tags.sheet import Entry, read_tag_list
+from forefault.values.keys import SWITCH_WORDS, is_bookkeeping
+from forefault.values.sharing import looks_shared
 
 if TYPE_CHECKING:
     from forefault.settings import Settings
 
-SWITCH_WORDS = {"on": 1.0, "off": 0.0, "true": 1.0, "false": 0.0}
-_KEYS = ("asset", "sensor", "unit", "scale", "offset", "words", "ignore")
+_KEYS = ("asset", "sensor", "unit", "scale", "offset", "words", "ignore", "hex")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +31,25 @@ class Tag:
     offset: float
     words: Mapping[str, float]  # The keys are case-folded.
     mapped: bool  # A rule or a row of the tag list spoke of it.
+    hex: bool | None = None
+    is_bookkeeping: bool = False  # By its name, and the settings do not ask for it.
+    shares: tuple[Tag, ...] = ()  # Where else it goes. The asset of each is a pattern for its members.
+    # member: its sender is one of them. given: it is not. presumed: likewise, unless the tag turns out to be private.
+    # private: it is listed for several assets, and one of those sends it itself.
+    sharing: Literal["member", "given", "presumed", "private"] | None = None
+
+    @property
+    def is_away(self) -> bool:
+        """It goes only to others, and so makes no asset of its sender."""
+        return self.sharing in ("given", "presumed")
 
     def word(self, text: str) -> float | None:
         """The number that a word stands for, before scaling."""
         return self.words.get(text.strip().casefold())
+
+    def on(self, asset: str | None) -> Tag:
+        """As an ordinary sensor of one asset."""
+        return replace(self, asset=asset, shares=(), sharing=None)
 
 
 class TagMap:
@@ -43,10 +61,62 @@ class TagMap:
         self._rules = [(TagPattern(rule.match), rule) for rule in tags.rules]
         self._words = SWITCH_WORDS | _folded(tags.words)
         self._keep_others = tags.others == "keep"
+        rows = [row for own in self.listed.values() for row in own]
+        self.words = {
+            word
+            for one in (tags.words, *(rule.words for rule in tags.rules), *(row.get("words", {}) for row in rows))
+            for word in _folded(one)
+        }
+        """All that stand for a number somewhere."""
+        given = [rule.members or None for rule in tags.rules] + [row.get("asset") for row in rows]
+        owners = [(rule.match, rule.within) for rule in tags.rules if rule.asset]
+        self.may_share = (
+            len(set(owners)) < len(owners)
+            or any(map(_is_group, given))
+            or any(len(own) > 1 for own in self.listed.values())
+        )
 
     def resolve(self, tag: str, asset: str | None = None) -> Tag | None:
         """Map a tag, given the asset that its topic or file names. None means that it is ignored."""
-        entries = list(self._entries(tag, asset))
+        rows = self.listed.get(tag.strip())
+        if rows is None and tag.isdecimal():  # A program that took the column for numbers saves 40001.0.
+            rows = self.listed.get(f"{tag}.0")
+        rows = [{"ignore": False} | row for row in rows or ()]
+        held = [row for row in rows if row.get("within", asset) == asset]
+        entries = held + list(self._from_rules(tag, asset))
+        own = self._tag(tag, asset, [entry for entry in entries if not _is_group(entry.get("asset"))])
+        placing = [entry for entry in entries if "asset" in entry]
+        # Rows or rules that differ only in their asset would hide one another, so each stands for a member.
+        peers = [one for one in placing if all(one.get(key) == placing[0].get(key) for key in ("match", "within"))]
+        listed = [row for row in rows if "asset" in row and row.get("within") == row["asset"]] if len(rows) > 1 else []
+        sharing: Any = "given"
+        if len({str(one["asset"]) for one in peers}) < 2 and not (peers and _is_group(peers[0]["asset"])):
+            is_listed = any(row["asset"] == asset for row in listed)
+            if len(listed) < 2 or any("match" not in one and one not in listed for one in placing):
+                return own
+            if not any(map(looks_shared, (tag, listed[0].get("sensor", "")))):
+                if is_listed or any(_family(row["asset"]) == _family(asset or "") for row in listed):
+                    return own and replace(own, sharing="private" if is_listed else None)
+                sharing = "presumed"
+            peers = listed
+        rest = [entry for entry in entries if entry not in peers and "match" in entry]
+        shares = [
+            share.on(member)
+            for peer in peers
+            if (share := self._tag(tag, asset, [peer, *(peers if "match" in peer else ()), *rest]))
+            for member in _members(peer["asset"])
+        ]
+        if not shares:
+            return None
+        if at_home := next((share for share in shares if fnmatchcase(asset or "", share.asset or "")), None):
+            return replace(at_home, asset=asset, shares=tuple(shares), sharing="member")
+        # Should no member be there, it stays with its sender.
+        home = own if own and sharing == "presumed" else shares[0].on(asset)
+        return replace(
+            home, words=shares[0].words, hex=shares[0].hex, is_bookkeeping=False, shares=tuple(shares), sharing=sharing
+        )
+
+    def _tag(self, tag: str, asset: str | None, entries: list[Entry]) -> Tag | None:
         said: dict[str, Any] = {}
         words = self._words
         for entry in reversed(entries):
@@ -54,27 +124,41 @@ class TagMap:
             words = words | _folded(entry["words"]) if entry.get("words") else words
         if said.get("ignore") or not (entries or self._keep_others):
             return None
-        scale, offset = said.get("scale", 1.0), said.get("offset", 0.0)
-        return Tag(
-            said.get("asset", asset), said.get("sensor", tag), said.get("unit"), scale, offset, words, bool(entries)
-        )
+        sensor, scale, offset = said.get("sensor", tag), said.get("scale", 1.0), said.get("offset", 0.0)
+        is_asked_for = "ignore" in said or any(entry.get("match") == tag for entry in entries) or sensor not in tag
+        unwanted = not is_asked_for and (is_bookkeeping(sensor) or ("._" in tag and is_bookkeeping(tag)))
+        owner, unit = said.get("asset", asset), said.get("unit")
+        return Tag(owner, sensor, unit, scale, offset, words, bool(entries), said.get("hex"), unwanted)
 
-    def _entries(self, tag: str, asset: str | None) -> Iterator[Entry]:
-        rows = self.listed.get(tag.strip())
-        if rows is None and tag.isdecimal():  # A program that took the column for numbers saves 40001.0.
-            rows = self.listed.get(f"{tag}.0")
-        for entry in rows or ():
-            if entry.get("within", asset) == asset:
-                yield {"ignore": False} | entry
+    def _from_rules(self, tag: str, asset: str | None) -> Iterator[Entry]:
         for pattern, rule in self._rules:
             found = pattern.match(tag)
             if found is None or (rule.within and not fnmatchcase(asset or "", rule.within)):
                 continue
-            entry = {key: value for key in _KEYS if (value := getattr(rule, key)) is not None}
-            for key in ("asset", "sensor"):
-                if key in entry or key in found:
-                    entry[key] = fill(entry.get(key, f"{{{key}}}"), {"tag": tag, "asset": asset or ""} | found)
+            entry = {key: value for key in (*_KEYS, "match", "within") if (value := getattr(rule, key)) is not None}
+            names = {"tag": tag, "asset": asset or ""} | found
+            if "sensor" in entry or "sensor" in found:
+                entry["sensor"] = fill(entry.get("sensor", "{sensor}"), names)
+            if members := rule.members:
+                literal = {key: glob.escape(text) for key, text in names.items()}
+                entry["asset"] = tuple(fill(member.replace("[", "[[]"), literal) for member in members)
+            elif "asset" in entry or "asset" in found:
+                entry["asset"] = fill(entry.get("asset", "{asset}"), names)
             yield entry
+
+
+def _is_group(asset: Any) -> bool:
+    return isinstance(asset, tuple)
+
+
+def _members(asset: str | tuple[str, ...]) -> tuple[str, ...]:
+    """Patterns for `fnmatch`."""
+    return asset if isinstance(asset, tuple) else (glob.escape(asset),)
+
+
+def _family(asset: str) -> str:
+    """pump-3 is one more of the kind of pump-1, and so has its own sensors."""
+    return re.sub(r"\d+", "0", asset)
 
 
 def _folded(words: Mapping[str, float]) -> dict[str, float]:

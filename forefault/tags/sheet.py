@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from forefault.errors import ForefaultError, SettingsError
+from forefault.spreadsheets import read_sheets
+from forefault.values.numbers import parse_number
 
 Entry = dict[str, Any]
 """What one row or rule says, under the keys of a tag rule."""
@@ -25,6 +27,7 @@ _HEADINGS = {
     "words": ("words", "states"),
     "ignore": ("ignore", "ignored", "skip"),
     "within": ("within",),
+    "hex": ("hex",),
 }
 _YES = {"yes", "y", "true", "1", "x", "ignore", "ja", "wahr", "oui", "vrai", "✓"}
 _NO = {"no", "n", "false", "0", "nein", "falsch", "non", "faux"}
@@ -36,17 +39,16 @@ _BETWEEN_WORDS = re.compile(r"[;|\n]|,(?!\d+\s*(?:[;|,]|$))")  # The comma of 0,
 
 def read_tag_list(path: Path) -> dict[str, list[Entry]]:
     """Each tag's rows, the narrowest first."""
-    from forefault.tables.cells import read_sheets  # Tables import this package in turn.
-
     try:
         sheets = read_sheets(path)
     except (ForefaultError, OSError) as error:
         raise SettingsError(f"tags.file: {error}") from None
-    listed: dict[str, dict[str | None, Entry]] = {}
+    listed: dict[str, dict[Any, Entry]] = {}
     for name, rows in sheets.items():
         for where, entry in _entries(rows, f"{path}, sheet {name}" if name else str(path)):
             tag = entry.pop("tag")
-            if listed.setdefault(tag, {}).setdefault(entry.get("within", entry.get("asset")), entry) != entry:
+            scope = (entry.get("within"), entry.get("asset", entry.get("within")))
+            if listed.setdefault(tag, {}).setdefault(scope, entry) != entry:
                 raise SettingsError(f"{where}: the tag {tag!r} is listed twice, with different entries. Keep one.")
     if not listed:
         raise SettingsError(
@@ -55,11 +57,15 @@ def read_tag_list(path: Path) -> dict[str, list[Entry]]:
     return {tag: _scoped(entries) for tag, entries in listed.items()}
 
 
-def _scoped(entries: dict[str | None, Entry]) -> list[Entry]:
-    """A tag listed for several assets cannot move to all of them, so each row holds only within its own."""
-    if sum("within" not in entry for entry in entries.values()) > 1:
-        entries = {scope: entry | {"within": scope} if scope else entry for scope, entry in entries.items()}
-    return sorted(entries.values(), key=lambda entry: "within" not in entry)
+def _scoped(entries: dict[Any, Entry]) -> list[Entry]:
+    """Where a tag is listed for several assets, each row holds within its own. `TagMap` sees to other senders."""
+    rows = list(entries.values())
+    if sum("within" not in row for row in rows) > 1:
+        rows = [
+            {**row, "within": row["asset"]} if type(row.get("asset")) is str and "within" not in row else row
+            for row in rows
+        ]
+    return sorted(rows, key=lambda row: "within" not in row)
 
 
 def _columns(row: list[str]) -> dict[str, int]:
@@ -103,18 +109,25 @@ def _read(key: str, text: str, decimal_commas: bool) -> Any:
         return number
     if key == "words":
         return _words(text)
-    if key == "ignore":
+    if key in ("ignore", "hex"):
         if text.casefold() not in _YES | _NO:
             raise ValueError("is neither yes nor no")
         return text.casefold() in _YES
     if "\n" in text:
         raise ValueError("runs over several lines. Look for a quote that is not closed")
-    return text.replace("\N{NO-BREAK SPACE}", " ")
+    text = re.sub("^'(?=[-=+@])", "", text.replace("\N{NO-BREAK SPACE}", " "))  # What keeps =P1 from being a formula.
+    return _assets(text) if key == "asset" else text
+
+
+def _assets(text: str) -> str | tuple[str, ...]:
+    """One asset's name, or patterns for the assets that share a tag: `P1; P2`, `P1, P2` or `pump-*`."""
+    members = [member.strip() for member in re.split(";" if ";" in text else ",", text) if member.strip()]
+    if ";" not in text and not all(re.fullmatch(r"\S*[\d*]\S*", member) for member in members):
+        members = [text]  # As in `Pump 1, north`.
+    return tuple(member.replace("[", "[[]") for member in members) if len(members) > 1 or "*" in text else text
 
 
 def _number(text: str) -> float:
-    from forefault.tables.cells import parse_number
-
     above, slash, below = text.partition("/")
     try:
         top, bottom = parse_number(above.strip()), parse_number(below.strip()) if slash else 1.0

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from forefault.settings.sources import LimitSettings
 
 Labels = tuple[tuple[str, Any], ...]
 """What a message says of where its values come from: Telegraf's tags, a device field, a Sparkplug node."""
+
+Hints = dict[str, str]
+"""What earlier messages of one topic, or records of one file, have shown: that `q` is a quality, for example."""
 
 MOST_LABELS = 64
 
@@ -30,6 +33,7 @@ class Reason(StrEnum):
     UNKNOWN_QUALITY = "unknown_quality"
     UNKNOWN_ALIAS = "unknown_alias"
     MISSED_MESSAGE = "missed_message"
+    DOUBTFUL_NUMBER = "doubtful_number"
     NO_ZONE = "no_zone"
     BAD_TIME = "bad_time"
     # These are part of a healthy plant's traffic.
@@ -74,6 +78,17 @@ class Options:
     quality: str
     labels: tuple[str, ...]  # The fields that the source's `asset` and `sensor` ask for.
     limits: LimitSettings
+    names: tuple[str, ...] = ()  # The further keys that may name a lone value.
+
+
+class Mark(NamedTuple):
+    """A field that may say which thing the values from `start` up to `end` belong to."""
+
+    start: int
+    end: int
+    key: str
+    text: str
+    is_identifier: bool  # By its key. Other text may as well be a state.
 
 
 @dataclass(slots=True)
@@ -88,6 +103,9 @@ class Fields:
     label_of: list[int] | None = None  # Indexes into `labels`; None where all have the first.
     units: list[Any] | None = None
     notes: dict[Reason, tuple[str, int]] = field(default_factory=dict)
+    marks: list[Mark] = field(default_factory=list)
+    deciding: set[str] = field(default_factory=set)  # The keys on whose values it depends how the others are read.
+    settled: bool = True  # The same message again would be read in the same way, and teach nothing.
 
     def add(self, name: Any, value: Any, time: Any, label: int = 0, unit: Any = None) -> None:
         if label and self.label_of is None:
@@ -113,6 +131,17 @@ class Fields:
             self.label_of += [label] * len(values)
         if self.units is not None:
             self.units += [None] * len(values)
+
+    def add_columns(
+        self, names: list[str], values: list[Any], times: list[Any], labels: list[int], units: list[Any] | None
+    ) -> None:
+        start = len(self.names)
+        self.extend(names, values, None, max(labels))
+        self.times[start:] = times
+        if self.label_of is not None:
+            self.label_of[start:] = labels
+        if units:
+            self.units = (self.units or [None] * start)[:start] + units
 
     def check_count(self, limits: LimitSettings) -> None:
         if len(self.names) > limits.values:

@@ -7,7 +7,7 @@ import numpy as np
 
 from forefault.times import format_time
 
-SAMPLES = Path(__file__).parent.parent / "tables" / "samples"
+SAMPLES = Path(__file__).parent.parent / "forefault" / "tables" / "samples"
 CLEAN = (SAMPLES / "clean.csv").read_text()
 SENSORS = ("flow", "temp", "rpm")
 START = datetime(2026, 11, 17, 8, 30, tzinfo=UTC)

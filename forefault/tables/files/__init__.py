@@ -1,1 +1,1 @@
-"""From bytes on disk to chunks of columns under a header."""
+"""Where the backtest still looks for `Source`."""

@@ -1,0 +1,1 @@
+"""From bytes on disk to chunks of columns under a header."""

@@ -1,0 +1,119 @@
+"""A column's cells as numbers or as qualities, by the rules of `forefault.values`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from forefault.readings import BAD, Flags, Floats, Times
+from forefault.tables.formats import arrays
+from forefault.tables.formats.notes import listed, quoted
+from forefault.values import keys, numbers, quality
+
+_PLAIN = {None: r"^[-+]?\d+$"} | {mark: rf"^[-+]?\d+(\{mark}\d+([eE][-+]?\d+)?|[eE][-+]\d+)?$" for mark in ".,"}
+
+
+@dataclass
+class Numbers:
+    """A column's values. A cell that holds a word is BAD until the tag map gives the word a number."""
+
+    values: Floats
+    places: Times = field(default_factory=lambda: np.empty(0, np.int64))  # Cells with a word or a unit,
+    codes: Times = field(default_factory=lambda: np.empty(0, np.int64))  # and their places in the two lists below.
+    words: list[str] = field(default_factory=list)
+    units: list[str] = field(default_factory=list)
+    has_codes: bool = False  # Some cells look hexadecimal.
+
+
+def read_numbers(column: pa.Array, mark: str | None) -> Numbers:
+    if arrays.is_text(column):
+        return _from_text(arrays.as_text(column), mark)
+    if not (arrays.is_number(column) or pa.types.is_boolean(column.type)):
+        return Numbers(np.full(len(column), np.nan))
+    values = arrays.to_numpy(column, np.nan).astype(np.float64, copy=False)
+    if not (finite := np.isfinite(values)).all():
+        values = np.where(finite | ~arrays.present(column), values, BAD)
+    return Numbers(values)
+
+
+def _from_text(column: pa.Array, mark: str | None) -> Numbers:
+    """Arrow reads the plain numbers. Each other text is read once, however often it occurs."""
+    compute = arrays.compute()
+    column = compute.ascii_trim_whitespace(column)
+    is_plain = compute.match_substring_regex(column, _PLAIN[mark])
+    offsets, data = arrays.to_bytes(column.filter(is_plain))
+    plain = arrays.to_numpy(is_plain, False)
+    values = np.full(len(column), np.nan)
+    values[plain] = arrays.to_numpy(arrays.from_bytes(offsets, data.replace(b",", b".")).cast(pa.float64()))
+    places = np.flatnonzero(~plain)
+    codes, texts = arrays.distinct(column.take(arrays.from_numpy(places)))
+    mark = mark or numbers.decimal_mark([*texts, *arrays.texts_of(column[:200])], None)
+    try:
+        read = [numbers.read_number(text, mark) for text in texts]
+    except numbers.DoubtfulNumber as doubt:
+        raise ValueError(
+            f"{doubt}, and nothing near it settles that. Add --set tables.decimal=point (or comma)"
+        ) from None
+    found = [number[0] if number else BAD if text else np.nan for text, number in zip(texts, read, strict=True)]
+    values[places] = np.array(found)[codes]
+    values[np.isinf(values)] = BAD
+    words = ["" if number else text for text, number in zip(texts, read, strict=True)]
+    units = [number[1] if number else "" for number in read]
+    marked = np.array([bool(word or unit) for word, unit in zip(words, units, strict=True)])[codes]
+    return Numbers(
+        values, places[marked], codes[marked], words, units, any(numbers.is_code(text, quoted=False) for text in texts)
+    )
+
+
+def are_codes(texts: list[str], sensor: str, *, quoted: bool) -> str | None:
+    """A cell which shows that one sensor's cells, all of one width, are no decimal numbers."""
+    if len(set(map(len, texts))) != 1 or not all(text.isdecimal() or numbers.is_hex(text) for text in texts):
+        return None
+    is_suspect = quoted and numbers.names_bytes(sensor) and len(texts[0]) > 2 and numbers.is_hex(texts[0])
+    return next((text for text in texts if is_suspect or numbers.is_code(text, quoted=quoted)), None)
+
+
+class QualityReader:
+    """Reads one column of qualities. Raises ValueError if its codes fit more than one convention."""
+
+    def __init__(self, heading: str, kind: str, good: Sequence[str], *, is_alone: bool) -> None:
+        """The settings' good codes are not for a column of flags or errors that stands beside another quality."""
+        self._heading, self._kind = heading, kind
+        self._scheme = quality.scheme_for(kind)
+        if good and (is_alone or self._scheme not in ("flag", "error")):
+            self._scheme = quality.only_these(good)
+
+    def good(self, column: pa.Array) -> Flags:
+        places, texts = arrays.distinct(column)
+        if self._scheme in ("auto", "status"):
+            self._scheme = quality.scheme_for(self._kind, qualities=texts)
+        verdicts = [quality.verdict(text, self._scheme) for text in texts]
+        codes = {text: number[0] for text in texts if (number := numbers.read_number(text, "."))}
+        # PI's status is 0 unless it is the number of a fault.
+        is_pi = self._scheme == "status" and 0 in codes.values() and 1 not in codes.values()
+        if (
+            None in verdicts
+            and not is_pi
+            and (
+                not any(verdicts[at] for at, text in enumerate(texts) if text)
+                or any(verdicts[texts.index(text)] is None for text in codes)
+            )
+        ):
+            commonest = texts[int(np.bincount(places[np.array([bool(text) for text in texts])[places]]).argmax())]
+            raise ValueError(
+                f"the column {quoted(self._heading)} holds {listed(sorted(filter(None, texts)))}, which makers read in "
+                "different ways: 0 is good in OPC UA but bad in OPC DA. Name the good ones, as in "
+                f"--set 'tables.good_quality=[\"{commonest[:40]}\"]', or list a sensor under tables.keep"
+            )
+        if self._scheme == "status" and 2 * np.count_nonzero(np.array([not text for text in texts])[places]) >= len(
+            places
+        ):
+            # Where a status is mostly left empty, whatever it says is bad news, but for the state of the machine.
+            verdicts = [
+                good and (quality.verdict(text, "error") or text.casefold() in keys.STATES)
+                for text, good in zip(texts, verdicts, strict=True)
+            ]
+        return np.array(list(map(bool, verdicts)))[places]

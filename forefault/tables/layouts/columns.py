@@ -1,0 +1,173 @@
+"""A first chunk's columns, as evidence of what each is for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from forefault.readings import Times
+from forefault.tables.formats import arrays, vocabulary
+from forefault.tables.formats.notes import listed, quoted
+from forefault.tables.formats.table import Chunk
+from forefault.values.keys import STATES, SWITCH_WORDS, plain
+from forefault.values.numbers import read_number
+from forefault.values.times import has_date, is_clock, spelling_of
+
+_DOTTED_CLOCK = re.compile(
+    r"(?i)(?:[01]?\d|2[0-4])(?:([-.])[0-5]\d\1[0-5]\d(?:[.,]\d+)?|h[0-5]\d|\.[0-5]\d(?= ?[ap]m))(?: ?[ap]m)?"
+)
+_SAMPLE = 200
+
+
+class Column:
+    def __init__(self, chunk: Chunk, place: int) -> None:
+        self.place, self.cells = place, chunk.columns[place]
+        self.name = chunk.header.names[place]
+        self._names, self._decimal = chunk.header.names, "." if self.is_numeric else chunk.decimal or "."
+        self.key = (vocabulary.key if chunk.header.kind == "table" else plain)(self.name)
+
+    @cached_property
+    def filled(self) -> Times:
+        filled = arrays.present(self.cells)
+        if pa.types.is_string(self.cells.type):
+            filled = filled & (np.diff(arrays.to_bytes(arrays.compute().ascii_trim_whitespace(self.cells))[0]) > 0)
+        return np.flatnonzero(filled)
+
+    @property
+    def share_filled(self) -> float:
+        return len(self.filled) / len(self.cells)
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Some of its cells from all over the chunk, without the empty ones."""
+        rows = self.filled
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(np.int64)]
+        return [text for text in arrays.texts_of(self.cells.take(arrays.from_numpy(rows))) if text]
+
+    def _mostly(self, test: Callable[[str], bool]) -> bool:
+        return arrays.is_text(self.cells) and 2 * sum(map(test, self.sample)) > len(self.sample)
+
+    @cached_property
+    def is_dated(self) -> bool:
+        is_typed = pa.types.is_timestamp(self.cells.type) or pa.types.is_date(self.cells.type)
+        return is_typed or (self._mostly(has_date) and not self.is_clock)
+
+    @cached_property
+    def is_clock(self) -> bool:
+        if pa.types.is_time(self.cells.type) or self._mostly(is_clock):
+            return True
+        # 8.10.00 passes for a date, but not under the heading `Time` beside another, nor where a month would be 0.
+        if self.key not in vocabulary.CLOCK or not self._mostly(lambda text: bool(_DOTTED_CLOCK.fullmatch(text))):
+            return False
+        is_no_date = any(re.match(r"0+\D|\d+\D(0+|3[2-9]|[45]\d)\D|.*[apmhAPM]", text) for text in self.sample)
+        return is_no_date or any(vocabulary.key(name) in vocabulary.DATES for name in self._names)
+
+    @property
+    def is_numeric(self) -> bool:
+        return arrays.is_number(self.cells)
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        """Those in the sample."""
+        return [number[0] for text in self.sample if (number := read_number(text, self._decimal))]
+
+    @cached_property
+    def distinct(self) -> list[str]:
+        """What its cells hold, each once. A rare bad quality is not in a sample."""
+        return [text for text in arrays.distinct(self.cells)[1][:_SAMPLE] if text]
+
+    @property
+    def has_digits(self) -> bool:
+        return all(re.search(r"\d", text) for text in self.sample)
+
+    @property
+    def lacks_clock(self) -> bool:
+        """Dates alone, or all at midnight."""
+        if self.is_numeric:
+            return self.is_whole and max(self.numbers, default=1e8) < 1e8
+        if pa.types.is_timestamp(self.cells.type):
+            return all(text[11:19] == "00:00:00" for text in self.sample)
+        return all(
+            not spelling.clock or re.search(r"(?i)[ T](0?0:00(:00(\.0+)?)?Z?|12:00(:00)? AM)$", text)
+            for text in self.sample
+            if (spelling := spelling_of(text))
+        )
+
+    @cached_property
+    def is_names(self) -> bool:
+        return self._mostly(lambda text: read_number(text, ".") is None and text.casefold() not in SWITCH_WORDS)
+
+    @property
+    def is_state(self) -> bool:
+        """Words for what a machine does, not for which one it is."""
+        if self.key.endswith(("state", "status", "mode", "zustand", "flag", "flags", "marker")):
+            return True
+        return any(text.casefold() in STATES for text in self.sample)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Nothing but whole numbers or words: no measurement."""
+        return all(number.is_integer() for number in self.numbers)
+
+    @property
+    def is_counting(self) -> bool:
+        if not arrays.is_number(self.cells):
+            return self.is_whole and len(set(self.sample)) == len(self.sample)
+        return self.is_whole and len(set(self.sample)) > len(self.sample) / 2
+
+
+class Unassigned:
+    """The columns that have no role yet."""
+
+    def __init__(self, chunk: Chunk, keep: Iterable[str]) -> None:
+        self.all = [Column(chunk, place) for place in range(len(chunk.columns))]
+        self.kept = [column for column in self.all if column.name in keep]
+        self.left = [column for column in self.all if column not in self.kept]
+
+    def take(self, *columns: Column) -> None:
+        taken = {column.place for column in columns}
+        self.left = [column for column in self.left if column.place not in taken]
+
+    def named(self, keys: Iterable[str], test: Callable[[Column], bool] = lambda _: True) -> list[Column]:
+        """In the order of `keys`."""
+        rank = {key: number for number, key in enumerate(keys)}
+        found = [column for column in self.left if column.key in rank and test(column)]
+        return sorted(found, key=lambda column: rank[column.key])
+
+    def take_named(self, keys: Iterable[str], test: Callable[[Column], bool] = lambda _: True) -> Column | None:
+        best = self.named(keys, test)[:1]
+        self.take(*best)
+        return best[0] if best else None
+
+    def take_chosen(self, name: str | None, setting: str) -> Column | None:
+        """The column that a setting names."""
+        if name is None:
+            return None
+        for column in self.all:
+            if column.name.casefold() == name.casefold():
+                self.take(column)
+                return column
+        raise ValueError(
+            f"tables.{setting} is {quoted(name)}, but the columns are {listed([one.name for one in self.all])}"
+        )
+
+
+def places(columns: Iterable[Column | None]) -> tuple[int, ...]:
+    return tuple(column.place for column in columns if column)
+
+
+def row_codes(chunk: Chunk, columns: tuple[int, ...]) -> tuple[Times, list[tuple[str, ...]]]:
+    """For each row a place in a list of what these columns hold."""
+    codes, keys = np.zeros(len(chunk), np.int64), [tuple[str, ...]()]
+    for column in columns:
+        more, texts = arrays.distinct(chunk.columns[column])
+        if len(keys) == 1:
+            codes, keys = more, [(*keys[0], text) for text in texts]
+        else:
+            pairs, codes = np.unique(codes * len(texts) + more, return_inverse=True)
+            keys = [(*keys[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs.tolist()]
+    return codes, keys

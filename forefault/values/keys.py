@@ -1,0 +1,159 @@
+"""What publishers, historians and people call their keys and columns. Each list is in order of preference."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+
+def listing(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+SURELY_TIME = listing(
+    "sourcetimestamp ts timestamp timestampms tsms time timems datetime eventtime timestampns timestampus "
+    "timestamputc timeutc utctime epoch epochms unixtime utc tstamp servertimestamp"
+)
+# The further keys give the time only where they hold one: a `t` of 21.5 is a temperature.
+TIME = SURELY_TIME + listing(
+    "t dateandtime timestring timestr sourcetime sampletime logtime measuredat recordedat observedat zeitstempel "
+    "datumuhrzeit datumzeit zeit uhrzeit zeitpunkt horodatage dateheure fechahora dataora heure hora ora tijd tid czas "
+    "时间 時間 時刻 日時 время timeofday date datum fecha 日期 日付 дата dt timeint unix reportedat publishedat "
+    "receivedat servertime localtime"
+)
+SURELY_VALUE = listing("value val v")
+# The further keys hold the value only beside a name.
+VALUE = SURELY_VALUE + listing(
+    "varvalue tagvalue tagval realvalue presentvalue currentvalue measuredvalue numericvalue reading wert messwert "
+    "valeur valor valore valuey data result"
+)
+SURELY_NAME = listing("name tag tagname displayname sensor metric tagid itemid item nodeid id key n")
+# The further keys name a value that nothing else names.
+NAME = SURELY_NAME + listing(
+    "tagpath varname variablename entityid datasource pointname pipoint sensorname signalname signal variable "
+    "parameter param attribute property datapoint point path series field loggingtag valuename valuetype messstelle "
+    "sensorid valueid tagindex measurement measurand quantity"
+)
+KIND = listing("type kind sensortype channel probe register address addr")
+"""These name a value only where even its topic does not."""
+PART = listing("channel ch probe probeid sensor sensorid sensorname axis slave slaveid serverid register addr")
+"""One part of a machine. Where several parts have a sensor of one name, the part joins the name."""
+ASSET = listing(
+    "asset assetid assetname machine machineid machinename equipment equipmentid equipmentname "
+    "device deviceid devicename"
+)
+UNIT = listing(
+    "unit units uom engunit engunits engineeringunits unitofmeasurement unitofmeasure unitsabbreviation einheit"
+)
+CALENDAR = tuple(
+    map(listing, ("year jahr yr", "month monat", "day", "hour hr stunde", "minute min", "second sec sekunde"))
+)
+DAY_OF_YEAR = listing("doy dayofyear julianday jday yearday")
+SWITCH_WORDS = {"on": 1.0, "off": 0.0, "true": 1.0, "false": 0.0}
+STATES = frozenset(
+    listing(
+        "run running stop stopped start started starting stopping open opened close closed auto manual hand load "
+        "loaded unload unloaded idle standby duty active inactive high low yes no normal ok fault trip tripped alarm "
+        "warning error ready local remote heating cooling ein aus auf zu on off true false"
+    )
+)
+"""Words for what a machine does, not for which one it is."""
+
+_IDENTIFIER = re.compile(r"(.* )?(id|uuid|eui|mac|serial( ?(number|no))?|name|address|location|position|tag|room|side)")
+_NUMBERED = re.compile(
+    r"(.* )?(no|nr|num|number|index|idx)|unit|node|port|slot|zone|phase|station|cylinder|point|tag|type"
+)
+_PASSING = re.compile(
+    r"(.* )?(state|status|mode|zustand|step|stage|alarm|event|error|err|fault|warning|severity|reason|result|direction"
+    r"|product|recipe|program|grade|batch|lot|order|job|part|piece|tool|cycle|shift|operator|user|session|message|msg"
+    r"|note|comment|remark|trace|request|packet|frame|record|row|sample|seq|sequence|transaction|correlation|gateway"
+    r"|host|ip|version|firmware|fw|crc|checksum|hash|signature|payload|raw|data|data ?type|units?)"
+    r" ?(id|uuid|no|nr|num|number|name|text|code|type)?"
+)
+_MESSAGE_COUNTERS = (
+    r"id|seq|seqno|sequence( ?(number|no))?|serial( ?number)?|version|err(or)? ?code|errors|status ?code|ua ?type"
+    r"|(source|server) ?picoseconds|.*time ?stamp.*|(message|msg) ?id"
+)
+_BOOKKEEPING = re.compile(
+    _MESSAGE_COUNTERS + r"|cid|(record|row) ?(id|no|number)?|event ?no|(seq|sequence) ?(num|nr|no|id)|checksum|crc"
+    r"|(fw|sw|hw|firmware|schema) ?version|uptime( ?(s|sec|ms|seconds))?|(free ?)?heap"
+    r"|(.* )?(f|frame|msg|message|packet|uplink|mqtt|boot) ?(cnt|count|counter)( ?(up|down|dn))?"
+    r"|(.* )?(rssi|l?snr|rsrp|rsrq|sinr|lqi)( .*)?|link ?quality|signal ?(strength|quality)|wifi .*"
+    r"|f ?port|dev ?(addr|eui)|spread(ing)? ?factor|data ?rate|tmst"
+)
+_CALENDAR = re.compile(
+    r"((date|time|datetime|clock|rtc|calendar) )?(year|jahr|month|monat|day|hour|stunde|minute|second|sekunde|quarter"
+    r"|week( ?(day|end|number|no|of ?year))?|is ?weekend|wochentag|day ?of ?(week|month|year)|dow|doy|julian ?day|hhmm"
+    r"|(hour|minute) ?of ?day|millitm|millisecond)"
+)
+# A folder of radio metadata, or a server's own tags such as Kepware's `Channel.Device._System._Error`.
+_METADATA = re.compile(
+    r"(?:^|[./])(?:(?i:[rt]x_?(?:info|metadata)|hotspots|wifi|lora(?:wan)?|radio)[./]|_[A-Z]\w*[./](?:.*[./])?_[A-Z])"
+)
+_RADIO_SIGNS = frozenset(listing("fcnt fport devaddr deveui sf spreadingfactor datarate datr tmst"))
+_RADIO = frozenset(listing("dr adr sf port chan channel rfch bw bandwidth toa ack confirmed size applicationid"))
+_MODULATION = frozenset(listing("sf spreadingfactor datarate datr dr"))
+
+
+def plain(key: str) -> str:
+    """A key without case, spaces, underscores or dashes."""
+    return _plain(key) if len(key) <= 100 else key
+
+
+@lru_cache(4096)
+def _plain(key: str) -> str:
+    return re.sub("[-_ @]", "", key.lower())
+
+
+def words(name: str) -> str:
+    """`isAnomaly` and `is_anomaly` are both `is anomaly`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:300]))).casefold()
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a sensor's name is a part of the date, or tells of the message, the radio or the gateway.
+
+    >>> [is_bookkeeping(name) for name in ("Month", "uplink.f_cnt", "Line1.P6._System._Error", "run_hours", "i_d")]
+    [True, True, True, False, False]
+    """
+    last = re.split("[./]", name)[-1]
+    is_own = _BOOKKEEPING.fullmatch(words(last)) and (last == name or last != "Id")  # Motor.Id is a current.
+    return bool(is_own or is_calendar(name) or _METADATA.search(name))
+
+
+def is_housekeeping(metric: str) -> bool:
+    """Whether a Sparkplug metric tells of the node and not of the plant."""
+    return metric.startswith(("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Device Info/", "Properties/"))
+
+
+def is_calendar(name: str) -> bool:
+    return _CALENDAR.fullmatch(words(name)) is not None
+
+
+def is_envelope(key: str) -> bool:
+    """Bookkeeping that may stand beside one value without making a group of it."""
+    return re.fullmatch(_MESSAGE_COUNTERS, words(key)) is not None
+
+
+def bookkeeping_among(names: Collection[str]) -> set[str]:
+    """Those that are bookkeeping only beside their like: `min` beside `hour`, or `sf` beside `fcnt`."""
+    keys = set(map(plain, names))
+    found = {"min", "sec", "hr", "yr", "ms"} if len(keys & {"year", "month", "day", "hour"}) > 1 else set()
+    if len(keys & _RADIO_SIGNS) + bool(keys & {"rssi", "snr"}) > 1:
+        found |= _RADIO | ({"freq", "frequency"} if keys & _MODULATION else set())
+    return {name for name in names if plain(name) in found}
+
+
+def is_identifier(key: str) -> bool:
+    return _IDENTIFIER.fullmatch(words(key)) is not None
+
+
+def is_numbered(key: str) -> bool:
+    """Whether a small whole number under this key may say which of several things a message is about."""
+    return _NUMBERED.fullmatch(words(key)) is not None
+
+
+def is_passing(key: str) -> bool:
+    """Whether a field changes over the life of one machine, so that it cannot tell two apart."""
+    return _PASSING.fullmatch(words(key)) is not None

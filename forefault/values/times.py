@@ -1,0 +1,245 @@
+"""Times as they are written: as counts since 1970, or as text.
+
+A time's spelling is its text with every digit as 0. A column has few, so each is worked out once, and the digits of
+all its cells are then read together.
+"""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from functools import lru_cache
+from typing import Any
+
+from forefault.settings.tables import DateOrder
+from forefault.times import DAY, as_datetime
+from forefault.values.zones import OFFSETS
+
+Span = tuple[int, int]
+NOWHERE: Span = (-1, -1)
+TO_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_LONGEST = 100
+MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6, "days": float(DAY)}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*(?:Z|[-+]\d\d:\d\d)?")
+_COUNT = re.compile(r"(?:/Date\()?(\d{9,19}(?:\.\d+)?)(?:[-+]\d{4})?(?:\)/)?")  # .NET writes /Date(1794904200000)/.
+_STATED_ORDERS: dict[DateOrder, str] = {
+    "year-first": r"(?:yy|jj|aa)+[-./ ]mm?[-./ ](?:dd?|tt|jj)",
+    "day-first": r"(?:dd?|tt|jj)[-./ ]mm?[-./ ](?:yy|jj|aa)",
+    "month-first": r"mm?[-./ ](?:dd?|tt|jj)[-./ ](?:yy|jj|aa)",
+}
+
+_MONTH_NAMES = (
+    "january januar jänner janvier enero gennaio januari janeiro",
+    "february februar février fevrier febrero febbraio februari fevereiro",
+    "march märz mrz mars marzo maart mrt março",
+    "april avril abril aprile",
+    "may mai mayo maggio mei maio maj",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août aout agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre decembre diciembre dicembre dezembro",
+)
+_FILLERS = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}|mo|di|mi|do|fr|sa|so|t|at|de|of|st|nd|rd|th|uhr")
+_SPACES = re.compile("|".join(["\u00a0", "\u202f", "年", "月", "日", r"\(.*\)", r"\[.*\]"]).encode())
+_AFTER_CLOCK = (
+    rb"(?: *(?P<half>[AaPp])\.? ?[Mm]\.?)? *(?:(?:UTC|GMT)?(?P<sign>[-+])(?P<oh>00?):?(?P<om>00)?(?![-0./]))?"
+)
+_CLOCKS = [
+    re.compile(clock + _AFTER_CLOCK)
+    for clock in (
+        rb"(?<!0)(?P<h>00?):(?P<m>00?)(?::(?P<s>00?)(?:[.,:](?P<f>0+))?)?(?!0)",
+        rb"(?<=00[ T_])(?P<h>00?)[-._h](?P<m>00)(?:[-._](?P<s>00)(?:[.,](?P<f>0+))?)?(?!0)",
+        rb"(?<=^0000[-/ ]000[ T_])(?P<h>00)(?P<m>00)(?P<s>00)?(?P<f>)(?!0)",
+        rb"(?:(?<=[-./]00[ T_])|(?<=^0{8}[- T_]))(?P<h>00)(?P<m>00)(?P<s>00)(?:[.,](?P<f>0+))?(?!0)",
+        rb"(?<=^0{8})(?P<h>00)(?P<m>00)(?P<s>00)?(?P<f>)$",
+    )
+]
+_DIGITS = re.compile(rb"0+")
+_WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """Byte positions of digits. An absent part is NOWHERE, and reads as zero."""
+
+    date: tuple[Span, ...]  # As written: three numbers, two beside a month's name, a year and its day, or none.
+    month: int | None  # From its name.
+    clock: tuple[Span, Span, Span, Span] | None  # Hour, minute, second, fraction.
+    half: str  # "a" or "p" on a 12-hour clock.
+    offset: tuple[int, Span, Span] | None  # Sign, hours, minutes.
+    zone: str  # An abbreviation such as CET.
+
+    @property
+    def doubtful(self) -> bool:
+        """Three numbers, of which the first is no four-digit year."""
+        return len(self.date) == 3 and width(self.date[0]) < 4
+
+    @property
+    def ordinal(self) -> bool:
+        """A year and its day, as in 2026-076."""
+        return len(self.date) == 2 and not self.month
+
+    def ordered(self, order: DateOrder) -> tuple[Span, Span, Span]:
+        """Year, month and day. The month is NOWHERE if it has a name, or if the day is that of the year."""
+        spans = self.date
+        if width(spans[0]) == 4 or (order == "year-first" and width(spans[-1]) < 4):
+            year, rest = spans[0], spans[1:]
+        else:
+            year, rest = spans[-1], (spans[:-1] if order == "month-first" else spans[-2::-1])
+        return year, NOWHERE if len(rest) == 1 else rest[0], rest[-1]
+
+
+def width(span: Span) -> int:
+    return span[1] - span[0]
+
+
+def time_unit(number: float) -> str | None:
+    """What a number counts if it is a time of this age: no two units overlap. `digits` is 20261117083000."""
+    if 25_569 <= number < 80_000:
+        return "days"
+    if any(1970 * scale <= number < 2100 * scale for scale in (10**4, 10**8, 10**10)):
+        return "digits"
+    return next((unit for unit, factor in MILLISECONDS.items() if 3e11 <= number * factor < 5e12), None)
+
+
+def stated_order(text: str) -> DateOrder | None:
+    """The order in a heading such as `DATE (MM/DD/YYYY)`."""
+    return next((order for order, form in _STATED_ORDERS.items() if re.search(rf"(?i)\b{form}", text)), None)
+
+
+def year_of(stamp: Any) -> float | None:
+    """About when a value is, if it is a date with a time of day."""
+    if type(stamp) is str:
+        if _ISO.match(stamp):
+            return int(stamp[:4]) + int(stamp[5:7]) / 12
+        if not (found := _COUNT.fullmatch(stamp)):
+            moments = _moments(stamp)
+            return moments[0].year + moments[0].month / 12 if moments else None
+        stamp = float(found[1])
+    if type(stamp) not in (int, float) or not 6e8 < stamp < 1e19 or not (unit := time_unit(stamp)):
+        return None
+    return int(str(stamp)[:4]) if unit == "digits" else 1970 + stamp * MILLISECONDS[unit] / (365.25 * DAY)
+
+
+def is_counter(number: Any, text: Any) -> bool:
+    """A radio's counter can pass for seconds since 1970. A written date that is years away gives it the lie."""
+    years = year_of(number) or 0, year_of(text) or 0
+    return type(number) is not str and type(text) is str and years[1] > 1990 and abs(years[0] - years[1]) > 1
+
+
+def in_standard_spelling(stamps: list[Any], arrival: int) -> list[Any]:
+    """A message's times, as ISO 8601 or counts since 1970. One that cannot be read stays as it is."""
+    first = stamps[0] if stamps else None
+    if type(first) is str:
+        odd = not _ISO.fullmatch(first) and (not first.isdecimal() or len(first) == 14)
+    else:
+        odd = type(first) is int and 1970 * 10**10 < first < 2100 * 10**10
+    if not odd:
+        return stamps
+    spelled = {stamp: _standard(str(stamp), arrival) for stamp in {one for one in stamps if type(one) in (str, int)}}
+    return [spelled[stamp] or stamp if type(stamp) in (str, int) else stamp for stamp in stamps]
+
+
+def _standard(text: str, arrival: int) -> str | None:
+    if (found := _COUNT.fullmatch(text)) and time_unit(float(found[1])) != "digits":
+        return found[1]
+    moments = _moments(text)
+    if len(moments) > 1:  # A live message is from about now, which settles day and month.
+        now = as_datetime(arrival).replace(tzinfo=None)
+        moments = [one for one in moments if abs(one.replace(tzinfo=None) - now) < timedelta(days=7)]
+    return moments[0].isoformat() if len(moments) == 1 else None
+
+
+def _moments(text: str) -> list[datetime]:
+    """Each moment that a text may mean."""
+    spelling, data = spelling_of(text), text.encode(errors="replace")
+    if not (spelling and spelling.date and spelling.clock):
+        return []
+
+    def number(span: Span) -> int:
+        return int(data[slice(*span)] or 0)
+
+    hour, minute, second = map(number, spelling.clock[:3])
+    if spelling.half and hour <= 12:
+        hour = hour % 12 + 12 * (spelling.half == "p")
+    since = timedelta(hours=hour, minutes=minute, seconds=second + float(b"0." + data[slice(*spelling.clock[3])]))
+    offset = timedelta(milliseconds=OFFSETS[spelling.zone]) if spelling.zone in OFFSETS else None
+    if spelling.offset:
+        offset = spelling.offset[0] * timedelta(hours=number(spelling.offset[1]), minutes=number(spelling.offset[2]))
+    found = []
+    for order in _STATED_ORDERS if spelling.doubtful else ["day-first"]:
+        year, month, day = map(number, spelling.ordered(order))  # type: ignore[arg-type]
+        with suppress(ValueError, OverflowError):
+            zone = None if offset is None else timezone(offset)
+            year += 2000 * (year < 100)
+            if spelling.ordinal:
+                found.append(datetime(year, 1, 1, tzinfo=zone) + timedelta(day - 1) + since)
+            else:
+                found.append(datetime(year, spelling.month or month, day, tzinfo=zone) + since)
+    return list(dict.fromkeys(found)) if since <= timedelta(days=1) and minute < 60 and second <= 60 else []
+
+
+def spelling_of(text: str) -> Spelling | None:
+    return parse_spelling(text.encode(errors="replace").translate(TO_ZEROS)) if len(text) <= _LONGEST else None
+
+
+def has_date(text: str) -> bool:
+    spelling = spelling_of(text)
+    return bool(spelling and spelling.date) and not text.isdigit()
+
+
+def is_clock(text: str) -> bool:
+    """A time of day without its date."""
+    spelling = spelling_of(text)
+    return bool(spelling and not spelling.date)
+
+
+@lru_cache(maxsize=4096)
+def parse_spelling(spelling: bytes) -> Spelling | None:
+    if len(spelling) > _LONGEST or b"0" not in spelling:
+        return None
+    rest = _SPACES.sub(lambda found: b" " * len(found[0]), spelling)
+    clock = next(filter(None, (pattern.search(rest) for pattern in _CLOCKS)), None)
+    if clock:
+        rest = rest[: clock.start()] + b" " * len(clock[0]) + rest[clock.end() :]
+    month, zone = None, ""
+    for word in (word.decode(errors="replace") for word in _WORD.findall(rest)):
+        if named := _month(word.lower()):
+            month = named
+        elif _FILLERS.fullmatch(word.lower()):
+            continue
+        elif clock and not zone and (word in "Zz" or (word.isupper() and 3 <= len(word) <= 4)):
+            zone = word.upper()
+        else:
+            return None
+    date = _date([found.span() for found in _DIGITS.finditer(rest)], month)
+    if date is None or not (date or clock) or _WORD.sub(b"", rest).strip(b"0 -./,:_'\t"):
+        return None
+    if not clock:
+        if len(date) == 2 and not month:
+            return None  # 2026.076 is a number.
+        return Spelling(date, month, None, "", None, "")
+    offset = (-1 if clock["sign"] == b"-" else 1, clock.span("oh"), clock.span("om")) if clock["sign"] else None
+    parts = clock.span("h"), clock.span("m"), clock.span("s"), clock.span("f")
+    return Spelling(date, month, parts, (clock["half"] or b"").decode().lower(), offset, zone)
+
+
+@lru_cache(maxsize=256)
+def _month(word: str) -> int | None:
+    months = [n for n, names in enumerate(_MONTH_NAMES, 1) if any(name.startswith(word) for name in names.split())]
+    return months[0] if len(months) == 1 and len(word) >= 3 else None
+
+
+def _date(spans: list[Span], month: int | None) -> tuple[Span, ...] | None:
+    widths = "".join(str(min(end - start, 9)) for start, end in spans)
+    if month is None and widths == "43":  # A year and its day.
+        return tuple(spans)
+    if month is None and widths == "8":
+        start = spans[0][0]
+        return (start, start + 4), (start + 4, start + 6), (start + 6, start + 8)
+    return tuple(spans) if re.fullmatch("4[12]|[12][24]" if month else "|4[12][12]|[12][12][24]", widths) else None
