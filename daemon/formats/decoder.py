@@ -7,7 +7,6 @@ batches, and whether or not it was restored from a snapshot between them.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from zlib import crc32
 
 import msgspec
@@ -86,10 +85,10 @@ class Decoder:
     def filters(self) -> list[str]:
         return self._router.filters
 
-    @cached_property
+    @property
     def listed_assets(self) -> frozenset[str]:
         """Those that the tag list names."""
-        return frozenset(row["asset"] for rows in self._tags.listed.values() for row in rows if row.get("asset"))
+        return self._tags.assets
 
     def reserve(self, wanted: Wanted) -> None:
         self._registry.wanted = wanted

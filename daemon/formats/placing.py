@@ -16,7 +16,7 @@ from daemon.formats.identity import Fate, Turns, explain, part_by_turns
 from daemon.formats.outcome import Rejection
 from daemon.formats.registry import DISCARD, Registry, Slots
 from daemon.formats.routes import Naming, Route
-from daemon.formats.sharing import Columns, SharedSensor, Sharing, SharingState
+from daemon.formats.sharing import BatchColumns, SharedSensor, Sharing, SharingState
 from forefault.readings import BAD, Floats, Times
 from forefault.settings.sources import LimitSettings
 from forefault.tags import Tag, TagMap
@@ -50,7 +50,7 @@ class Learned(msgspec.Struct):
 
     def forget(self, asset: str) -> None:
         """Drop what is known of an asset."""
-        self.sharing.taken.pop(asset, None)
+        self.sharing.lent.pop(asset, None)
         for known in (self.owners, self.spellings):
             for key in [key for key in known if key.startswith(f"{asset}\n")]:
                 del known[key]
@@ -143,7 +143,7 @@ class Placer:
             self._learned.trim(self._limits.tags)
         return slots, values
 
-    def share(self, slot: Times, message: Times, time: Times, value: Floats) -> Columns:
+    def share(self, slot: Times, message: Times, time: Times, value: Floats) -> BatchColumns:
         """A batch's values, with those of shared sensors added to each member's lines."""
         return self._sharing.spread(slot, message, time, value)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -17,7 +17,7 @@ from forefault.values.fields import Reason, Refused, quoted
 from forefault.values.sharing import OLDEST
 
 _MOST_READINGS = 4096  # Of one sensor, kept for members whose readings come late.
-Columns = tuple[Times, Times, Times, Floats]
+BatchColumns = tuple[Times, Times, Times, Floats]
 """For each value of a batch: slot, message, time, and its number before scaling."""
 
 
@@ -37,16 +37,16 @@ class SharedSensor(msgspec.Struct):
             far = 0 if 2 * at > len(self.times) else -1
             del self.times[far], self.values[far]
 
-    def latest(self, time: int) -> int | None:
-        at = bisect_right(self.times, time) - 1
-        return at if at >= 0 and time - self.times[at] <= OLDEST else None
+    def at(self, time: int) -> float | None:
+        latest = bisect_right(self.times, time) - 1
+        return self.values[latest] if latest >= 0 and time - self.times[latest] <= OLDEST else None
 
 
 class SharingState(msgspec.Struct):
     """It is stored."""
 
     sensors: list[SharedSensor] = []
-    taken: dict[str, dict[str, int]] = {}  # For each member's shared sensors, the time of the reading it took last.
+    lent: dict[str, set[str]] = {}  # Each member's sensors that are not its own.
     private: set[str] = set()  # Tags that a listed asset sends itself, so that their rows do not mean sharing.
 
 
@@ -55,11 +55,12 @@ class Sharing:
         self, state: SharingState, tags: TagMap, registry: Registry, slots: Slots, add_slot: Callable[[Tag], int]
     ) -> None:
         self.state, self.rejections = state, list[Rejection]()
+        self.feeds: dict[int, int] = {}  # The slots of shared sensors, with their numbers.
         self._tags, self._registry, self._slots, self._add_slot = tags, registry, slots, add_slot
         self._shares = [self._shares_of(sensor) for sensor in state.sensors]
         self._numbers = {(sensor.sender, sensor.tag): number for number, sensor in enumerate(state.sensors)}
-        self.feeds: dict[int, int] = {}  # Slots of shared sensors, with their numbers.
-        self._fresh: dict[int, tuple[str, str]] = {}  # Slots of this batch from which on a member has its own sensor.
+        self._fresh: dict[int, tuple[str, str]] = {}  # Slots that give an asset a sensor of its own from now on.
+        self._own_from: dict[tuple[str, str], int] = {}  # The same sensors, with the first message that has each.
         self._offers: dict[str, dict[str, list[tuple[int, Tag]]]] = {}
         self._member_slots: dict[tuple[str, str, int], int] = {}
 
@@ -70,7 +71,7 @@ class Sharing:
         return (sender, tag) in self._numbers
 
     def lends(self, member: str, sensor: str) -> bool:
-        return sensor in self.state.taken.get(member, ()) and (member, sensor) not in self._fresh.values()
+        return sensor in self.state.lent.get(member, ()) and (member, sensor) not in self._fresh.values()
 
     def admit(self, sensor: SharedSensor, most: int) -> int:
         """A shared sensor's number, which it is given at its first reading."""
@@ -84,80 +85,92 @@ class Sharing:
         return self._numbers[key]
 
     def add_own(self, slot: int, asset: str, sensor: str, *, is_new: bool) -> None:
-        if is_new or sensor in self.state.taken.get(asset, ()):
+        if self._tags.may_share and (is_new or sensor in self.state.lent.get(asset, ())):
             self._fresh[slot] = (asset, sensor)
 
-    def spread(self, slot: Times, message: Times, time: Times, value: Floats) -> Columns:
-        fresh, self._fresh = self._fresh, {}
-        if not self._shares or not len(slot):
+    def spread(self, slot: Times, message: Times, time: Times, value: Floats) -> BatchColumns:
+        self._own_from = {}
+        if self._fresh:
+            slots, firsts = np.unique(slot, return_index=True)
+            for one, first in sorted(
+                zip(slots.tolist(), message[firsts].tolist(), strict=True), key=lambda pair: pair[1]
+            ):
+                if one in self._fresh:
+                    self._own_from.setdefault(self._fresh.pop(one), first)
+        if not self._shares:
             return slot, message, time, value
-        own_from: dict[tuple[str, str], int] = {}
-        if fresh:
-            for one, first in zip(*map(np.ndarray.tolist, np.unique(slot, return_index=True)), strict=True):
-                if one in fresh:
-                    own_from[fresh[one]] = min(int(message[first]), own_from.get(fresh[one], len(slot) + message[-1]))
-        asset = np.array(self._slots.asset, np.int64)[slot]
-        fed = np.flatnonzero(np.isin(slot, list(self.feeds)))
+        asset = np.frombuffer(self._slots.asset, np.int64)[slot]
+        fed = np.isin(slot, list(self.feeds))
         # A line whose values are all bad may tell of a death.
-        good = np.flatnonzero((asset > 0) & np.isfinite(value))
-        places = np.stack([message[good], asset[good], time[good]])
-        lines = places[:, (np.diff(places, prepend=-1) != 0).any(axis=0)]
+        carrying = np.flatnonzero(np.isfinite(value) & self._tell_of_life(slot))
+        lines = set(zip(message[carrying].tolist(), time[carrying].tolist(), asset[carrying].tolist(), strict=True))
         events = [
-            (m, 0, t, s, v)
-            for m, t, s, v in zip(*(one[fed].tolist() for one in (message, time, slot, value)), strict=True)
+            (number, False, *rest)
+            for number, *rest in zip(*(one[fed].tolist() for one in (message, time, slot, value)), strict=True)
         ]
-        events += [(m, 1, t, a, 0.0) for m, a, t in set(zip(*lines.tolist(), strict=True))]
+        events += [(number, True, moment, member, 0.0) for number, moment, member in sorted(lines)]
         added: list[tuple[int, int, int, float]] = []
-        for number, is_line, moment, which, reading in sorted(events, key=lambda event: event[:3]):
+        for number, is_line, moment, which, reading in sorted(events, key=lambda event: event[:2]):
             if is_line:
-                self._take(self._slots.assets[which], number, moment, own_from, added)
+                added += (
+                    (to, number, moment, one) for to, one in self._take(self._slots.assets[which], number, moment)
+                )
             else:
                 self._store(self.feeds[which], moment, reading)
-        for member, sensor in own_from:
-            self.state.taken.get(member, {}).pop(sensor, None)
+        for member, sensor in self._own_from:
+            self.state.lent.get(member, set()).discard(sensor)
         columns = (np.where(asset > 0, slot, DISCARD), message, time, value)
         more = zip(*added, strict=True) if added else [()] * 4
-        return tuple(np.concatenate([old, np.array(new, old.dtype)]) for old, new in zip(columns, more, strict=True))  # type: ignore[return-value]
+        return tuple(np.append(old, np.array(new, old.dtype)) for old, new in zip(columns, more, strict=True))  # type: ignore[return-value]
 
-    def _store(self, number: int, time: int, value: float) -> None:
-        sensor, shares = self.state.sensors[number], self._shares[number]
-        sensor.add(time, value)
-        places = {(share.asset, share.sensor) for share in shares}
-        if any(fnmatchcase(sensor.sender, share.asset or "") for share in shares):
-            return
-        for first, theirs in zip(self.state.sensors[:number], self._shares, strict=False):
-            if any((share.asset, share.sensor) in places for share in theirs) and first.latest(time) is not None:
-                sender = quoted(first.sender)
-                detail = f"the shared {quoted(sensor.tag)} comes from {sender} already. Choose one with `within`"
-                self.rejections.append(Rejection(sensor.topic, Reason.NAME_CLASH, detail))
-                return
+    def _tell_of_life(self, slot: Times) -> np.ndarray:
+        """A heartbeat beside a dead machine must not bring its model a reading. Only the model's own sensors may."""
+        slots, places = np.unique(slot, return_inverse=True)
+        return np.array([self._is_vital(one) for one in slots.tolist()], np.bool_)[places]
 
-    def _take(
-        self,
-        member: str,
-        message: int,
-        time: int,
-        own_from: dict[tuple[str, str], int],
-        added: list[tuple[int, int, int, float]],
-    ) -> None:
+    def _is_vital(self, slot: int) -> bool:
+        member = self._slots.assets[self._slots.asset[slot]]
+        if not member or not self._offered(member):
+            return False
+        needed = self._registry.wanted(member)  # A model's sensors are a tuple.
+        return not isinstance(needed, tuple) or self._slots.tags[slot].sensor in needed
+
+    def _offered(self, member: str) -> dict[str, list[tuple[int, Tag]]]:
+        """For each name, the shared sensors that could give it."""
         if member not in self._offers:
             self._offers[member] = {}
             for number, shares in enumerate(self._shares):
                 if share := next((one for one in shares if fnmatchcase(member, one.asset or "")), None):
                     self._offers[member].setdefault(share.sensor, []).append((number, share))
-        for name, offers in self._offers[member].items():
-            last = self.state.taken.get(member, {}).get(name)
-            since = own_from.get((member, name))
-            if (last is None and self._registry.has(member, name)) if since is None else since <= message:
-                continue  # A member's own sensor comes first.
-            for number, share in offers:
-                sensor = self.state.sensors[number]
-                if (at := sensor.latest(time)) is None:
-                    continue
-                if sensor.times[at] != last and (slot := self._slot(member, number, share)):
-                    self.state.taken.setdefault(member, {})[name] = sensor.times[at]
-                    added.append((slot, message, time, sensor.values[at]))
-                break
+        return self._offers[member]
+
+    def _store(self, number: int, time: int, value: float) -> None:
+        sensor, shares = self.state.sensors[number], self._shares[number]
+        sensor.add(time, value)
+        if any(fnmatchcase(sensor.sender, share.asset or "") for share in shares):
+            return
+        places = {(share.asset, share.sensor) for share in shares}
+        for first, theirs in zip(self.state.sensors[:number], self._shares, strict=False):
+            if any((share.asset, share.sensor) in places for share in theirs) and first.at(time) is not None:
+                detail = (
+                    f"the shared {quoted(sensor.tag)} comes from {quoted(first.sender)} already. Choose with within"
+                )
+                self.rejections.append(Rejection(sensor.topic, Reason.NAME_CLASH, f"{detail} in its rule or row"))
+                return
+
+    def _take(self, member: str, message: int, time: int) -> Iterator[tuple[int, float]]:
+        """Slots and values for one line. A member's own sensor comes before a shared one of the same name."""
+        for name, offers in self._offered(member).items():
+            if (since := self._own_from.get((member, name))) is not None:
+                is_own = since <= message
+            else:
+                is_own = name not in self.state.lent.get(member, ()) and self._registry.has(member, name)
+            for number, share in () if is_own else offers:
+                if (value := self.state.sensors[number].at(time)) is not None:
+                    if slot := self._slot(member, number, share):
+                        self.state.lent.setdefault(member, set()).add(name)
+                        yield slot, value
+                    break
 
     def _slot(self, member: str, number: int, share: Tag) -> int:
         if (key := (member, share.sensor, number)) not in self._member_slots:

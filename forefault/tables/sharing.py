@@ -64,12 +64,9 @@ class SharedTags:
 
 
 def _on_lines_of(member: Collection, shared: Readings) -> list[Readings]:
-    parts, taken = [], None
-    for chunk in member.chunks(Repeats(), member.sensors):
-        lines = chunk.times[np.isfinite(chunk.values).any(axis=1)]
-        column, taken = on_lines(shared.times, shared.values[:, 0], lines, taken)
-        parts.append(Readings(shared.sensors, lines, column[:, None]))
-    return parts
+    chunks = member.chunks(Repeats(), member.sensors)
+    lines = [chunk.times[np.isfinite(chunk.values).any(axis=1)] for chunk in chunks]
+    return [Readings(shared.sensors, own, on_lines(shared.times, shared.values[:, 0], own)[:, None]) for own in lines]
 
 
 def _add(collection: Collection, feed: Collection, tag: Tag, parts: list[Readings]) -> None:

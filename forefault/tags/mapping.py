@@ -69,6 +69,8 @@ class TagMap:
         }
         """All that stand for a number somewhere."""
         given = [rule.members or None for rule in tags.rules] + [row.get("asset") for row in rows]
+        self.assets = frozenset(name for row in rows for name in _members(row.get("asset", ()), escape=False))
+        """Those that the tag list names."""
         owners = [(rule.match, rule.within) for rule in tags.rules if rule.asset]
         self.may_share = (
             len(set(owners)) < len(owners)
@@ -151,9 +153,9 @@ def _is_group(asset: Any) -> bool:
     return isinstance(asset, tuple)
 
 
-def _members(asset: str | tuple[str, ...]) -> tuple[str, ...]:
+def _members(asset: str | tuple[str, ...], *, escape: bool = True) -> tuple[str, ...]:
     """Patterns for `fnmatch`."""
-    return asset if isinstance(asset, tuple) else (glob.escape(asset),)
+    return asset if isinstance(asset, tuple) else (glob.escape(asset) if escape else asset,)
 
 
 def _family(asset: str) -> str:

@@ -106,10 +106,19 @@ def test_it_makes_no_line_so_a_dead_member_stays_dead(both):
     assert both(sent) == {"p1 a": {1: 1, 3: BAD}, "p1 ambient": {1: 9.5}}
 
 
-def test_each_reading_is_taken_once_and_a_stale_one_not_at_all(both):
-    sent = [at(0, "weather", air=9.5), at(1, "p1", a=1), at(2, "p1", a=1), at(3, "weather", air=None), at(4, "p1", a=1)]
-    sent += [at(5, "weather", air=7.5), at(6 + 3 * HOUR / MINUTE, "p1", a=1)]
-    assert both(sent)["p1 ambient"] == {1: 9.5, 4: BAD}
+def test_each_line_takes_the_latest_reading_unless_that_is_stale(both):
+    sent = [at(0, "weather", air=9.5), at(1, "p1", a=1), at(2, "p1", a=1), at(3, "weather", air=None)]
+    sent += [at(4, "p1", a=1), at(5, "weather", air=7.5), at(6 + 2 * HOUR / MINUTE, "p1", a=1)]
+    assert both(sent)["p1 ambient"] == {1: 9.5, 2: 9.5, 4: BAD}
+
+
+def test_heartbeat_of_a_member_with_a_model_carries_nothing():
+    chosen = decoder(tags=WAYS["a pattern"])
+    chosen.reserve(lambda asset: ("a", "ambient"))
+    sent = [at(0, "weather", air=9.5), at(1, "p1", a=1), at(2, "p1", beat=1)]
+    assert minutes(listed(chosen.decode([message(f"sensors/{asset}", one) for asset, one in sent])))["p1 ambient"] == {
+        1: 9.5
+    }
 
 
 def test_backlog_gets_the_readings_of_its_own_time_and_a_clock_that_is_ahead_makes_nothing_late(both):
