@@ -33,7 +33,8 @@ class Turns(msgspec.Struct):
 
     owner: str  # The value whose readings have the sensors' plain names.
     last: str
-    reading: float
+    reading: float  # The last that was stored,
+    time: str  # and its time as sent.
     seen: list[int]  # Checksums of its values.
     away: int = 0  # Messages since the owner's last.
     changes: int = 0  # Less repeats.
@@ -44,7 +45,7 @@ class Turns(msgspec.Struct):
     def at_rest(self, text: str) -> bool:
         return text == self.owner == self.last and self.steady and not self.changes
 
-    def follow(self, mark: Mark, reading: float) -> Fate:
+    def follow(self, mark: Mark, reading: float, time: str) -> Fate:
         before, self.last, checksum = self.last, mark.text, crc32(mark.text.encode(errors="replace"))
         repeated, known = mark.text == before, checksum in self.seen
         self.changes = max(self.changes - 1, 0) if repeated else min(self.changes + 1, _CHATTER)
@@ -60,11 +61,11 @@ class Turns(msgspec.Struct):
             return Fate.SET_APART if known else Fate.WITHHOLD
         if 0 < self.away <= _PATIENCE and (mark.is_identifier or not (self.steady or repeated)):
             is_near = abs(reading - self.reading) <= _NEAR * max(abs(reading), abs(self.reading))
-            if self.steady or not (is_near and _could_count(before, mark.text)):
+            if self.steady or (time and time == self.time) or not (is_near and _could_count(before, mark.text)):
                 return Fate.WITHHOLD
         if repeated:
             self.owner, self.away, self.steady = mark.text, 0, True
-        self.reading = reading
+        self.reading, self.time = reading, time
         return Fate.KEEP
 
 
@@ -78,34 +79,32 @@ def part_by_turns(
     fields: Fields, topic: str, known: dict[str, Turns], is_exempt: Callable[[Mark], bool]
 ) -> list[tuple[Mark, Fate]]:
     """Put its identifier before the name of each value that needs it. Returns the marks that were not simply kept."""
-    odd = []
+    odd: list[tuple[Mark, Fate]] = []
+    keys = tuple({mark.key for mark in fields.marks[:64]})
     for mark in fields.marks:
         if mark.start == mark.end or is_exempt(mark):
             continue
         scope = f"{topic}\n{fields.labels[fields.label_of[mark.start] if fields.label_of else 0]}\n{mark.key}\n"
-        places = range(mark.start, mark.end)
-        turns = next(filter(None, (known.get(f"{scope}{fields.names[at]}") for at in places)), None)
+        span = range(mark.start, mark.end)
+        turns = next(filter(None, (known.get(f"{scope}{fields.names[at]}") for at in span)), None)
         if turns and (turns.counts or turns.at_rest(mark.text)):
             fields.deciding -= {mark.key} if turns.counts else set()
             continue
         first = next(
-            (at for at in places if fields.names[at] != mark.key and as_number(fields.values[at]) is not None), None
+            (at for at in span if fields.names[at] not in keys and as_number(fields.values[at]) is not None), None
         )
         reading = 0.0 if first is None else as_number(fields.values[first]) or 0.0
-        fields.settled = False
+        time, fields.settled = str(fields.times[mark.start] or "")[:100], False
         if turns is None and first is not None:
             checksum = crc32(mark.text.encode(errors="replace"))
-            known[f"{scope}{fields.names[first]}"] = Turns(mark.text, mark.text, reading, [checksum])
-        elif turns and (fate := turns.follow(mark, reading)) != Fate.KEEP:
+            known[f"{scope}{fields.names[first]}"] = Turns(mark.text, mark.text, reading, time, [checksum])
+        elif turns and (fate := turns.follow(mark, reading, time)) != Fate.KEEP:
             odd.append((mark, fate))
-    renamed: set[int] = set()
     for mark, fate in odd:
-        if fate == Fate.SET_APART and mark.start not in renamed:  # One identifier is enough.
-            renamed.add(mark.start)
-            fields.names[mark.start : mark.end] = [
-                with_part(mark.text, str(name)) for name in fields.names[mark.start : mark.end]
-            ]
-    return [(mark, fate) for mark, fate in odd if fate == Fate.SET_APART or mark.start not in renamed]
+        if fate == Fate.SET_APART:
+            places = slice(mark.start, mark.end)
+            fields.names[places] = [with_part(mark.text, str(name)) for name in fields.names[places]]
+    return odd
 
 
 def as_number(value: Any) -> float | None:

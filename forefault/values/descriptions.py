@@ -192,8 +192,8 @@ class Walk:
             level = _Level(self.nodes)
             values = level.column(description.value) or [None] * len(self.nodes)
             if description.scheme == "opc-ua" and not listed and "quality" in self.columns and not turn:
-                # The status of a message speaks only for raw fields. A data value that gives none is good.
-                wrapped = level.column(("Value",)) or [None] * len(self.nodes)
+                # The status of a message speaks only for raw fields. A data value or variant without one is good.
+                wrapped = level.column(description.value) or [None] * len(self.nodes)
                 self.columns["quality"] = [
                     status if own is None else None
                     for status, own in zip(self.columns["quality"], wrapped, strict=True)

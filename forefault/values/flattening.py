@@ -67,6 +67,9 @@ class Flattener:
         elif series:
             for time, value in items if type(first) is list else [items]:
                 self.add(value, path, around._replace(time=time), depth + 1)
+        elif _is_named_pair(first) and all(map(_is_named_pair, items)):
+            for name, value in items:
+                self.add(value, _joined(path, name), around, depth + 1)
         elif type(first) is not dict:
             for number, item in enumerate(items):
                 self.add(item, _joined(path, str(number)), around, depth + 1)
@@ -350,6 +353,10 @@ def _better(own: Any, outer: Any) -> Any:
 def _is_sample(pair: Any) -> bool:
     """A time and a value."""
     return type(pair) is list and len(pair) == 2 and year_of(pair[0]) is not None and year_of(pair[1]) is None
+
+
+def _is_named_pair(pair: Any) -> bool:
+    return type(pair) is list and len(pair) == 2 and type(pair[0]) is str and type(pair[1]) is not str
 
 
 def _rows(node: dict[str, Any], times: list[Any], most: int) -> list[dict[str, Any]]:

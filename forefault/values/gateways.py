@@ -29,7 +29,9 @@ _SPARKPLUG_INTEGERS = {"int8": 1, "int16": 2, "int32": 3, "int64": 4, "datetime"
 _OPAQUE = re.compile(r"(?i)(?=.*[a-f])(?=.*\d)[-:\da-f]{6,64}")
 _MOST_METRICS = 20_000
 _DECODED = keys.listing("decodedpayload object objectjson decoded payloadfields decodeddata payload")
-_UPLINK_SIGNS = re.compile(r"\b(?:f_?(?:cnt|port)|dev_?(?:eui|addr)|rx_?(?:info|metadata)|hotspots|end_device_ids)")
+_UPLINK_SIGNS = re.compile(
+    r"\b(?:f_?(?:cnt|port)|dev_?(?:eui|addr)|rx_?(?:info|metadata)|hotspots|end_device_ids|payload_raw)"
+)
 _UA_STATUS_CODE = 19
 
 
@@ -59,15 +61,26 @@ def read_document(
         fields.format, decoded, time, fields.labels = "lorawan", *uplink
         Flattener(fields, options, hints).add(decoded, "", Around(time), 1)
     else:
-        Flattener(fields, options, hints).add(document, "", Around(), 1)
+        Flattener(fields, options, hints).add(_as_rows(document), "", Around(), 1)
     if now is not None:
         fields.times = in_standard_spelling(fields.times, now)
     return fields
 
 
+def _as_rows(document: Any) -> Any:
+    """A table such as {"columns": ["time", "flow"], "values": [[...], ...]} as objects. Others stay as they are."""
+    names = document.get("columns") if type(document) is dict else None
+    if type(names) is not list or set(map(type, names)) != {str}:
+        return document
+    key = next((key for key in ("values", "data", "rows") if type(document.get(key)) is list), "")
+    if not key or any(type(row) is not list or len(row) != len(names) for row in document[key]):
+        return document
+    return [dict(zip(names, row, strict=True)) for row in document[key]]
+
+
 def has_format(document: Any) -> bool:
     """Whether it is more than plain JSON."""
-    return bool(recognise(document) or _uplink(document, ()))
+    return bool(recognise(document) or _uplink(document, ()) or _as_rows(document) is not document)
 
 
 def seconds_of(stamp: Any) -> Any:
@@ -130,7 +143,9 @@ def _uplink(document: Any, wanted: tuple[str, ...]) -> tuple[Any, Any, list[Labe
     time = next(
         (found[0] for one in objects if one is not decoded and (found := time_of(one, roles_of(one, ())))[1]), None
     )
-    device = next((inside[key] for key in (*keys.ASSET, "name", "deveui") if type(inside.get(key)) is str), None)
+    device = next(
+        (inside[key] for key in (*keys.ASSET, "devid", "name", "deveui") if type(inside.get(key)) is str), None
+    )
     asked = [(key, one[key]) for one in objects for key in wanted if key in one]
     return decoded, time, [(("device", device), *asked)]
 

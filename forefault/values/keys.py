@@ -19,21 +19,21 @@ SURELY_TIME = listing(
 TIME = SURELY_TIME + listing(
     "t dateandtime timestring timestr sourcetime sampletime logtime measuredat recordedat observedat zeitstempel "
     "datumuhrzeit datumzeit zeit uhrzeit zeitpunkt horodatage dateheure fechahora dataora heure hora ora tijd tid czas "
-    "时间 時間 時刻 日時 время timeofday date datum fecha 日期 日付 дата dt timeint unix reportedat publishedat "
+    "时间 時間 時刻 日時 время timeofday date datum fecha 日期 日付 дата dt tst timeint unix reportedat publishedat "
     "receivedat servertime localtime"
 )
 SURELY_VALUE = listing("value val v")
 # The further keys hold the value only beside a name.
 VALUE = SURELY_VALUE + listing(
     "varvalue tagvalue tagval realvalue presentvalue currentvalue measuredvalue numericvalue reading wert messwert "
-    "valeur valor valore valuey data result"
+    "valeur valor valore valuey metricvalue sensorvalue pointvalue parametervalue measurementvalue amount data result"
 )
 SURELY_NAME = listing("name tag tagname displayname sensor metric tagid itemid item nodeid id key n")
 # The further keys name a value that nothing else names.
 NAME = SURELY_NAME + listing(
     "tagpath varname variablename entityid datasource pointname pipoint sensorname signalname signal variable "
     "parameter param attribute property datapoint point path series field loggingtag valuename valuetype messstelle "
-    "sensorid valueid tagindex measurement measurand quantity"
+    "sensorid valueid tagindex measurement measurand metricname parametername itemname attributename"
 )
 KIND = listing("type kind sensortype channel probe register address addr")
 """These name a value only where even its topic does not."""
@@ -68,8 +68,8 @@ _PASSING = re.compile(
     r"(.* )?(state|status|mode|zustand|step|stage|alarm|event|error|err|fault|warning|severity|reason|result|direction"
     r"|product|recipe|program|grade|batch|lot|order|job|part|piece|tool|cycle|shift|operator|user|session|message|msg"
     r"|note|comment|remark|trace|request|packet|frame|record|row|sample|seq|sequence|transaction|correlation|gateway"
-    r"|host|ip|version|firmware|fw|crc|checksum|hash|signature|payload|raw|data|data ?type|units?)"
-    r" ?(id|uuid|no|nr|num|number|name|text|code|type)?"
+    r"|host|ip|version|firmware|fw|crc|checksum|hash|signature|payload|raw|data|data ?type|datr|modu|codr)"
+    r" ?(id|uuid|no|nr|num|number|name|text|code|type)?|units?"
 )
 _MESSAGE_COUNTERS = (
     r"id|seq|seqno|sequence( ?(number|no))?|serial( ?number)?|version|err(or)? ?code|errors|status ?code|ua ?type"
@@ -77,10 +77,11 @@ _MESSAGE_COUNTERS = (
 )
 _BOOKKEEPING = re.compile(
     _MESSAGE_COUNTERS + r"|cid|(record|row) ?(id|no|number)?|event ?no|(seq|sequence) ?(num|nr|no|id)|checksum|crc"
+    r"|is ?init ?value"
     r"|(fw|sw|hw|firmware|schema) ?version|uptime( ?(s|sec|ms|seconds))?|(free ?)?heap"
     r"|(.* )?(f|frame|msg|message|packet|uplink|mqtt|boot) ?(cnt|count|counter)( ?(up|down|dn))?"
     r"|(.* )?(rssi|l?snr|rsrp|rsrq|sinr|lqi)( .*)?|link ?quality|signal ?(strength|quality)|wifi .*"
-    r"|f ?port|dev ?(addr|eui)|spread(ing)? ?factor|data ?rate|tmst"
+    r"|f ?port|dev ?(addr|eui)|spread(ing)? ?factor|data ?rate|tmst|.* ts"
 )
 _CALENDAR = re.compile(
     r"((date|time|datetime|clock|rtc|calendar) )?(year|jahr|month|monat|day|hour|stunde|minute|second|sekunde|quarter"
@@ -89,7 +90,7 @@ _CALENDAR = re.compile(
 )
 # A folder of radio metadata, or a server's own tags such as Kepware's `Channel.Device._System._Error`.
 _METADATA = re.compile(
-    r"(?:^|[./])(?:(?i:[rt]x_?(?:info|metadata)|hotspots|wifi|lora(?:wan)?|radio)[./]|_[A-Z]\w*[./](?:.*[./])?_[A-Z])"
+    r"(?:^|[./])(?:(?i:[rt]x_?(?:info|metadata)|hotspots|rxpk|wifi|lora(?:wan)?|radio)[./]|_[A-Z]\w*[./](?:.*[./])?_[A-Z])"
 )
 _RADIO_SIGNS = frozenset(listing("fcnt fport devaddr deveui sf spreadingfactor datarate datr tmst"))
 _RADIO = frozenset(listing("dr adr sf port chan channel rfch bw bandwidth toa ack confirmed size applicationid"))

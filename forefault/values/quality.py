@@ -15,25 +15,28 @@ SURELY_QUALITY = listing(
 )
 _FLAGS = listing("validity valid isvalid datavalid success readok commok")
 # Among sensors these may be a machine's state, a flow, or a count of good parts.
-_DOUBTFUL = listing("qc q good isgood ok questionable isbad status sts statusflags readstatus commstatus qualityflag")
+_BAD_NEWS = listing("questionable isbad iserror haserror failed stale isstale")
+_STATUSES = listing("status sts statusflags readstatus commstatus")
+_DOUBTFUL = listing("qc q good isgood ok qualityflag") + _BAD_NEWS + _STATUSES
 QUALITY = SURELY_QUALITY + _FLAGS + _DOUBTFUL
 ERROR = listing("error errorcode err errormessage")
 _SCHEME_OF_KEY = {
     **dict.fromkeys((*_FLAGS, "good", "isgood", "ok"), "flag"),
-    **dict.fromkeys(("questionable", "isbad", *ERROR), "error"),
-    **dict.fromkeys(("status", "sts", "statusflags", "readstatus", "commstatus"), "status"),
+    **dict.fromkeys(_BAD_NEWS + ERROR, "error"),
+    **dict.fromkeys((*_STATUSES, "flag"), "status"),
     **dict.fromkeys(("opcquality", "dataintegrity"), "opc-da"),
     **dict.fromkeys(("qc", "iquality"), "siemens"),  # Ewon's codes are the same.
     **dict.fromkeys(("statuscode", "code"), "statuscode"),
     "groupstatuscode": "opc-ua",
 }
 _SUFFIX = re.compile(
-    rf"(?is)(.+?)(?:[\W_]{{1,3}}|(?-i:(?=[A-Z])))({'|'.join(QUALITY)}|quality[\W_]code|status[\W_]code)\W?"
+    rf"(?is)(.+?)(?:[\W_]{{1,3}}|(?-i:(?=[A-Z])))({'|'.join(QUALITY)}|flag|quality[\W_]code|status[\W_]code)\W?"
 )
+_PREFIX = re.compile(r"(?i)(quality|qc|q)[_ ](?!code$|flag$)(.+)")
 
 _GOOD = re.compile(r"good|gut|ok|valid|normal|bon|buen|success|online|connected|no[ _]?error|none$|nominal")
 _FAILED_READ = re.compile(
-    r"time[ d_]*out|no[ _]?(data|resp|reply|comm|conn|sample|result)|disconn|not[ _]?conn|unreach|crc|unavail"
+    r"time[ d_]*out|no[ _]?(data|resp|reply|comm|conn|sample|result)|disconn|not[ _]?conn|unreach|crc|unavail|exception"
     r"|(comm|read|sensor|scan|calc|device|i/o)\w*[ _]?(fail|err|fault|lost|off)|(fail|unable)\w* to (read|connect)"
     r"|(open|short)[ _]?circuit|(wire|line)[ _]?break|out[ _]of[ _]serv|(over|under)[ _]?range"
 )
@@ -149,6 +152,12 @@ def grades_others(key: str, qualities: Collection[Any]) -> bool | None:
     return coded or any(_word(text) is not None for text in texts) or None
 
 
+def deciding(kinds: Collection[str]) -> list[str]:
+    """Of a reading's several qualities, the best code and all the flags count. The other codes only repeat it."""
+    codes = [kind for kind in QUALITY if kind in kinds and _SCHEME_OF_KEY.get(kind) not in ("flag", "error")]
+    return [kind for kind in kinds if kind not in codes[1:]]
+
+
 def kind_among_sensors(key: str) -> str:
     """A status code for a whole row may be the machine's own, so that only OPC UA's bad ones count."""
     return "groupstatuscode" if key == "statuscode" else key
@@ -156,10 +165,12 @@ def kind_among_sensors(key: str) -> str:
 
 @lru_cache(4096)
 def graded_by(key: str) -> tuple[str, str] | None:
-    """The sensor and the plain kind of quality in a key such as `flow_status`."""
+    """The sensor and the plain kind of quality in a key such as `flow_status` or `Q_flow`."""
+    if found := _PREFIX.fullmatch(key):
+        return found[2], plain(found[1])
     found = _SUFFIX.fullmatch(key) if len(key) < 300 else None
     # `temp_ok` may say that a true reading is too high.
-    return (found[1], kind) if found and (kind := plain(found[2])) not in ("ok", "good") else None
+    return (found[1], kind) if found and (kind := plain(found[2])) not in ("ok", "good", "failed") else None
 
 
 def _parsed(quality: Any) -> Any:

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 
 from forefault.values import keys
 from forefault.values.numbers import read_number
-from forefault.values.quality import ERROR, QUALITY, SURELY_QUALITY, graded_by, grades_others, kind_among_sensors
+from forefault.values.quality import (
+    ERROR,
+    QUALITY,
+    SURELY_QUALITY,
+    deciding,
+    graded_by,
+    grades_others,
+    kind_among_sensors,
+)
 from forefault.values.times import has_date, is_clock, is_counter, year_of
 
 SCALARS = frozenset((float, int, bool, str, type(None)))
@@ -61,8 +69,10 @@ def _roles(names: tuple[str, ...], wanted: tuple[str, ...]) -> Roles:
         return tuple(written[key] for key in role if key in written)
 
     times, qualities, unit = found(keys.TIME), found((*QUALITY, *ERROR)), next(iter(found(keys.UNIT)), None)
+    grades, qualities = qualities, found(deciding([plain[name] for name in qualities]))
     naming = found((*keys.NAME, *keys.KIND))
     value = next(iter(found(keys.VALUE if naming else keys.SURELY_VALUE)), None)
+    value = value or (written.get("state") if "entityid" in written else None)  # Home Assistant's.
     beside = keys.bookkeeping_among(names)
     asked = tuple(name for name in names if name in wanted)
     # HighByte and its like put an instance's name under `_name`.
@@ -71,7 +81,7 @@ def _roles(names: tuple[str, ...], wanted: tuple[str, ...]) -> Roles:
     labels = tuple(dict.fromkeys(assets + parts + asked))
     left_out = {*labels, *beside, *(name for name in names if _is_left_out(name))}
     data = tuple(name for name in names if name not in left_out)
-    others = tuple(name for name in data if name not in (*times[:1], value, *naming[:1], *qualities, unit))
+    others = tuple(name for name in data if name not in (*times[:1], value, *naming[:1], *grades, unit))
     marks = tuple(
         (name, *kind)
         for name in names
@@ -79,7 +89,7 @@ def _roles(names: tuple[str, ...], wanted: tuple[str, ...]) -> Roles:
     )
     marks = tuple(mark for mark in marks if not (value and mark[0] == unit and not others))
     counting = tuple(name for name, is_id, numbered in marks if numbered or (is_id and _is_count(name)))
-    grading: list[tuple[str, str, str | None]] = [(name, kind_among_sensors(plain[name]), None) for name in qualities]
+    grading: list[tuple[str, str, str | None]] = [(name, kind_among_sensors(plain[name]), None) for name in grades]
     grading += [(name, own[1], own[0]) for name in names if (own := graded_by(name)) and own[0] in data]
     if "code" in written and set(written) == {"code", "data"}:  # An answer in the manner of HTTP.
         grading.append((written["code"], "statuscode", None))

@@ -104,6 +104,8 @@ def time_unit(number: float) -> str | None:
         return "days"
     if any(1970 * scale <= number < 2100 * scale for scale in (10**4, 10**8, 10**10)):
         return "digits"
+    if 1990_000 < number < 2100_000 and number % 1000 in range(1, 367):  # A year and its day.
+        return "digits"
     return next((unit for unit, factor in MILLISECONDS.items() if 3e11 <= number * factor < 5e12), None)
 
 
@@ -221,7 +223,7 @@ def parse_spelling(spelling: bytes) -> Spelling | None:
     if date is None or not (date or clock) or _WORD.sub(b"", rest).strip(b"0 -./,:_'\t"):
         return None
     if not clock:
-        if len(date) == 2 and not month:
+        if len(date) == 2 and not month and rest.strip() not in (b"0000-000", b"0000000"):
             return None  # 2026.076 is a number.
         return Spelling(date, month, None, "", None, "")
     offset = (-1 if clock["sign"] == b"-" else 1, clock.span("oh"), clock.span("om")) if clock["sign"] else None
@@ -239,6 +241,8 @@ def _date(spans: list[Span], month: int | None) -> tuple[Span, ...] | None:
     widths = "".join(str(min(end - start, 9)) for start, end in spans)
     if month is None and widths == "43":  # A year and its day.
         return tuple(spans)
+    if month is None and widths == "7":
+        return (spans[0][0], spans[0][0] + 4), (spans[0][0] + 4, spans[0][1])
     if month is None and widths == "8":
         start = spans[0][0]
         return (start, start + 4), (start + 4, start + 6), (start + 6, start + 8)

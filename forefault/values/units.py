@@ -13,7 +13,7 @@ _PLAIN = (
 _SPELLED = re.compile(
     r"(?i)(?:(?:milli|centi|kilo|mega|micro)?(?:deg(?:rees?)?|celsius|fahrenheit|kelvin|[cf]|lit(?:re|er)s?|met(?:re|er)s?"
     r"|gallons?|inch(?:es)?|f[eo]{2}t|grams?|pounds?|tonn?e?s?|bars?|pascals?|volts?|amp(?:ere)?s?|watts?|hertz|newtons?"
-    r"|seconds?|minutes?|hours?|days?|rev(?:olution)?s?|percent|cubic|square|per|unitless)(?:[ /_-]+|$))+"
+    r"|seconds?|minutes?|hours?|days?|rev(?:olution)?s?|percent|cubic|square|per|unitless)(?:[ ./_-]+|$))+"
 )
 _FACTOR = rf"(?:[pnµμumcdhkMG]?(?:{_SCALED})|(?i:{_PLAIN}))\^?[-⁻]?[123¹²³]?"
 _UNIT = re.compile(rf"(?!1$){_FACTOR}(?:[/·*. ]{_FACTOR}){{0,3}}(?: ?(?i:rms|pk|peak|p-p))?")

@@ -107,13 +107,21 @@ def _first_data(rows: TextRows, header: int, columns: list[int], settings: Table
         row = rows[number]
         if row and row[0].upper() in ("#TYPES", "#ROWS"):  # Ignition's own lines.
             continue
-        if _time_columns(row, settings) and not (_is_units(row) and _width(rows[header]) >= _width(row) - 1):
+        if _time_columns(row, settings) and not _explains(row, rows[header], columns[0]):
             return None
         for column in columns:
             cell = _cell(row, column)
             if _is_time(cell) or _is_number(cell) or (settings.time_format and any(map(str.isdigit, cell))):
                 return number, column
     return None
+
+
+def _explains(row: list[str], names: list[str], time: int) -> bool:
+    """Whether a row that names a time only gives the units of the header above it, as `TS` or `UTC` does."""
+    is_unit_of_time = _cell(row, time) in ("TS", "UTC") and _cell(row, time) != names[time]
+    return (_is_units(row) and _width(names) >= _width(row) - 1) or (
+        is_unit_of_time and _width(names) >= max(_width(row), 3)
+    )
 
 
 def _by_name(rows: TextRows, settings: TableSettings) -> tuple[int, int, int] | None:

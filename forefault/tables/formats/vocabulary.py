@@ -25,7 +25,7 @@ TIME = (
     *_LAST_RESORTS,
 )
 OTHER_TIMES = listing("lastreported updatedat")
-ZONE = listing("timezone tz tzcd zeitzone")
+ZONE = listing("timezone tz tzcd zeitzone offset")
 MILLISECONDS = listing("millitm millis millisecond milliseconds msec ms")
 PARTS_OF_TIME = (*MILLISECONDS, *(name for names in keys.CALENDAR for name in names), *keys.DAY_OF_YEAR, "sample")
 SURELY_TAG = listing("tag tagname tagpath varname variablename entityid")

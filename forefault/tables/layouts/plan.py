@@ -20,6 +20,7 @@ from forefault.values.gateways import asset_key
 from forefault.values.units import could_be_unit
 
 _VALUE_SUFFIX = re.compile(r"(?i)[\W_](valuey|value|wert)$")
+_VAGUE_VALUES = ("v", "avg", "average", "mean", "data", "result")
 _KINDS = ("type", "kind", "description", "parameter", "measure", "measurement", "quantity", "variable")
 
 
@@ -127,20 +128,10 @@ def _as_long(block: Block, columns: Unassigned, chunk: Chunk, settings: TableSet
     units = columns.named(keys.UNIT, lambda one: not one.sample or any(map(could_be_unit, one.sample)))[:1]
     others = [one for one in columns.left if one not in values + units and one.key not in quality.QUALITY]
     numbers = [one for one in others if one.sample and not one.is_names] if values or tags or tag or units else []
-    if (
-        not (tag or value)
-        and numbers
-        and values
-        and values[0].key not in (*vocabulary.SURELY_VALUE, *vocabulary.VALUE[6:-1])
-    ):
-        values = []  # `v` is a voltage, then.
-    if (
-        not (tag or value)
-        and values
-        and values[0].key in ("data", "result")
-        and not all(one.is_whole for one in numbers)
-    ):
-        values = []
+    if values and not (tag or value) and values[0].key in ("v", "data", "result", "amount"):
+        # Beside other measurements, `v` is a voltage.
+        rest = [one for one in numbers if values[0].key == "v" or not one.is_whole]
+        values = [] if rest else values
     if not values and (
         tag
         or (tags and tags[0].key in vocabulary.SURELY_TAG and tags[0].is_names)
@@ -151,9 +142,7 @@ def _as_long(block: Block, columns: Unassigned, chunk: Chunk, settings: TableSet
     if tag and not values:
         raise ValueError("tables.tag_column is set, but no column of values stands out. Set tables.value_column too")
     # Tags that are numbers count only beside a heading that surely means their values.
-    tags = [
-        one for one in tags if one.is_names or (values and values[0].key in vocabulary.SURELY_VALUE and one.is_whole)
-    ]
+    tags = [one for one in tags if one.is_names or (values and values[0].key not in _VAGUE_VALUES and one.is_whole)]
     if values and not tag:
         texts = [one for one in others if one.is_names and one not in tags and _could_name_tags(one)]
         is_plain = all(one in values for one in numbers)
@@ -173,6 +162,7 @@ def _as_long(block: Block, columns: Unassigned, chunk: Chunk, settings: TableSet
         else columns.named((*quality.QUALITY, *quality.ERROR), lambda one: _grades_rows(one, bool(influx_field)))
     )
     columns.take(*grading)
+    grading = [one for one in grading if one.key in quality.deciding([other.key for other in grading])]
     block.tag, block.unit = places(naming), places(units)
     block.values = [ValueColumn(one.place, "", qualities=tuple((by.place, by.key) for by in grading)) for one in values]
     return True

@@ -101,7 +101,9 @@ def single_timing(columns: Unassigned, settings: TableSettings) -> Timing:
     others = [one for one in others if one.is_dated or one.key in _SURELY_TIME or _in_this_age(one)]
     columns.take(*others)
     witness = next((one.place for one in others if not one.is_dated and one.numbers), None)
-    zone = columns.take_named(vocabulary.ZONE, lambda one: one.is_names)
+    zone = columns.take_named(
+        vocabulary.ZONE, lambda one: one.is_names and (one.key != "offset" or "utc" in one.name.lower())
+    )
     return Timing(places(date), tuple((one.place, form) for one, form in clock), witness, zone.place if zone else None)
 
 
@@ -160,7 +162,9 @@ def _best(columns: Unassigned, settings: TableSettings) -> Column:
     if not found[0].is_dated and (text := next((one for one in found if one.is_dated and not one.lacks_clock), None)):
         found = [text] if is_counter(found[0].numbers[0], text.sample[0]) else found
     # A full time beats a date alone, and the better name decides between equals.
-    return min(found, key=lambda one: one.is_dated and one.lacks_clock and not clocks)
+    best = min(found, key=lambda one: one.is_dated and one.lacks_clock and not clocks)
+    # Of `Local Time` and `UTC Time`, the one that needs no zone.
+    return next((one for one in found if one.key == best.key and "utc" in one.name.lower()), best)
 
 
 def _date_for(clock: Column, columns: Unassigned) -> Column:
