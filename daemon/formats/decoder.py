@@ -17,7 +17,7 @@ from daemon.formats.batch import MOST_CELLS, Batch, check_size
 from daemon.formats.clock import EARLIEST, LATEST, Clocks, read_time
 from daemon.formats.outcome import Decoded, Rejection
 from daemon.formats.payloads import SiemensNames, read_payload
-from daemon.formats.placing import Learned, Placer
+from daemon.formats.placing import Placer, StreamMemory
 from daemon.formats.registry import Known, Registry, Wanted
 from daemon.formats.routes import Route, Router, naming_digest
 from daemon.formats.shortcuts import Shortcuts
@@ -54,7 +54,7 @@ class _State(_Versioned):
     nodes: dict[str, Node] = {}
     siemens_names: SiemensNames = {}
     heard: dict[str, int] = {}  # A checksum of the last message without a time, by topic.
-    learned: Learned = msgspec.field(default_factory=Learned)
+    learned: StreamMemory = msgspec.field(default_factory=StreamMemory)
     clocks: Clocks = msgspec.field(default_factory=Clocks)
 
 

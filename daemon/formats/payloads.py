@@ -9,7 +9,7 @@ import msgspec
 
 from daemon.formats import siemens
 from daemon.formats.influx import is_influx, read_influx
-from daemon.formats.placing import Learned
+from daemon.formats.placing import StreamMemory
 from daemon.formats.routes import Route
 from daemon.formats.siemens import SiemensNames
 from daemon.formats.sitewise import read_numeric_batch
@@ -28,7 +28,7 @@ _LENIENT = msgspec.json.Decoder(float_hook=float)
 _TEXT_OR_NOT_A_NUMBER = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|[-+]?\b(?:nan|inf(?:inity)?)\b', re.IGNORECASE | re.DOTALL)
 
 
-def read_payload(route: Route, payload: bytes, arrival: int, names: SiemensNames, learned: Learned) -> Fields:
+def read_payload(route: Route, payload: bytes, arrival: int, names: SiemensNames, learned: StreamMemory) -> Fields:
     topic, wanted, options = route.topic, route.source.format, route.source.options
     payload = payload.removeprefix(b"\xef\xbb\xbf").strip(_PADDING)
     if not payload:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import sys
 from collections import Counter
 from functools import cached_property
@@ -20,16 +19,13 @@ from daemon.formats.sharing import BatchColumns, SharedSensor, Sharing, SharingS
 from forefault.readings import BAD, Floats, Times
 from forefault.settings.sources import LimitSettings
 from forefault.tags import Tag, TagMap
-from forefault.values import numbers
 from forefault.values.fields import Fields, Hints, Labels, Mark, Reason, Refused, quoted
 from forefault.values.flattening import UNNAMED_ITEMS
 from forefault.values.gateways import with_part
+from forefault.values.numbers import read_sent
 
 _NUMBERS = frozenset((float, int, bool))
 _LARGEST = sys.float_info.max
-_PLAIN_DECIMAL = re.compile(r"-?(?:0|[1-9]\d{0,30})\.\d{1,30}")
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,30}")
-_DIGIT = re.compile(r"\d")
 _ADVICE = {
     Reason.UNKNOWN_QUALITY: "has a quality that means good to some makers and bad to others. Set the source's"
     " quality to opc-ua (0 is good), opc-da (192 is good), siemens, flag (1 is good) or none",
@@ -39,7 +35,7 @@ _ADVICE = {
 }
 
 
-class Learned(msgspec.Struct):
+class StreamMemory(msgspec.Struct):
     """What earlier messages have shown about later ones. It is part of the decoder's snapshot."""
 
     hints: dict[str, Hints] = {}  # By topic.
@@ -100,7 +96,7 @@ class _Message:
 
 
 class Placer:
-    def __init__(self, tags: TagMap, registry: Registry, limits: LimitSettings, learned: Learned) -> None:
+    def __init__(self, tags: TagMap, registry: Registry, limits: LimitSettings, learned: StreamMemory) -> None:
         self.slots = Slots()
         self.size = 0  # About how many bytes are kept here.
         self.revision = 0  # Counts the times that names have lost their slots.
@@ -281,53 +277,20 @@ class Placer:
 
     def _number(self, value: Any, tag: Tag, route: Route, fields: Fields) -> tuple[float | Reason, str]:
         """A reading with the unit written after it, or why there is none."""
+        if type(value) is str and (word := tag.word(value)) is not None and not value.isdecimal():
+            return word, ""
         if type(value) is str:
-            if _PLAIN_DECIMAL.fullmatch(value) and not tag.hex:
-                return float(value), ""
-            if _PLAIN_INTEGER.fullmatch(value) and not (
-                tag.hex or numbers.names_bytes(tag.sensor) or f"{tag.asset}\n{tag.sensor}" in self._learned.spellings
-            ):
-                return float(value), ""
-            value, remark = self._from_text(value, tag, route.source.settings.decimal, fields)
+            spellings, key = self._learned.spellings, f"{tag.asset}\n{tag.sensor}"
+            known = spellings.get(key, "")
+            value, remark, spelling = read_sent(value, tag.sensor, known, tag.hex, route.source.settings.decimal)
+            if spelling != known:
+                spellings[key], fields.settled = spelling, False
             if isinstance(value, Reason) or abs(value) <= _LARGEST:
                 return value, remark
         if type(value) in _NUMBERS and abs(value) <= _LARGEST:
             return float(value), ""
         reason = value if type(value) is Reason else Reason.NO_VALUE
         return reason, _ADVICE.get(reason, "")
-
-    def _from_text(self, text: str, tag: Tag, decimal: str | None, fields: Fields) -> tuple[float | Reason, str]:
-        if (word := tag.word(text)) is not None and not text.isdecimal():
-            return word, ""
-        spellings, key, shown = self._learned.spellings, f"{tag.asset}\n{tag.sensor}", f"is {quoted(text)}"
-        if not tag.hex and not _DIGIT.search(text):
-            return Reason.TEXT, shown
-        if tag.hex:
-            return (Reason.TEXT, shown) if (read := numbers.read_hex(text)) is None else (read, "")
-        known, is_code = spellings.get(key), tag.hex is None and numbers.is_code(text, quoted=True)
-        as_code = f"#{len(text)}"
-        if is_code and known != as_code:
-            spellings[key], fields.settled = as_code, False
-        suspect = (
-            tag.hex is None and numbers.is_hex(text) and not known and len(text) > 2 and numbers.names_bytes(tag.sensor)
-        )
-        if is_code or suspect or (tag.hex is None and known == as_code and text.isdecimal()):
-            advice = f"{shown}, which may be hexadecimal or a code. Give its tag a rule with hex: true, or hex: false"
-            return Reason.DOUBTFUL_NUMBER if not is_code or numbers.names_bytes(tag.sensor) else Reason.TEXT, advice
-        try:
-            number = numbers.read_number(
-                text, {"point": ".", "comma": ","}.get(decimal or "", None if "," in text else ".")
-            )
-        except numbers.DoubtfulNumber as doubt:
-            return Reason.DOUBTFUL_NUMBER, f"is no sure number: {doubt}. Set the source's decimal to point or comma"
-        if number is None:
-            return Reason.TEXT, shown
-        if number[1] and known and known[0] != "#" and known != ".":
-            if known != number[1]:
-                return Reason.DOUBTFUL_NUMBER, f"{shown}, but has come in {known} before. Have it sent in one unit"
-        elif number[1] or (not known and numbers.names_bytes(tag.sensor)):
-            spellings[key], fields.settled = number[1] or ".", False
-        return number
 
 
 def _covers(mark: Mark, fields: Fields) -> bool:

@@ -16,7 +16,7 @@ from forefault.settings import Settings
 from forefault.settings.sources import FormatSettings, SourceSettings, TagRule, TagSettings
 from forefault.tags import TagMap
 from forefault.values import keys
-from forefault.values.descriptions import Description
+from forefault.values.descriptions import FormatDescription
 from forefault.values.fields import Labels, Options, Reason, Refused
 from forefault.values.gateways import SERIES_FORMATS, GatewayFormat, asset_in, by_plain_key, is_part, series_name
 
@@ -41,7 +41,9 @@ class PreparedSource:
         self.settings = entry
         self.pattern = TopicPattern(entry.topic)
         self.format = (
-            entry.format if isinstance(entry.format, str) else GatewayFormat(Description.of("custom", entry.format))
+            entry.format
+            if isinstance(entry.format, str)
+            else GatewayFormat(FormatDescription.of("custom", entry.format))
         )
         self.is_one_thing = entry.sensor == "{sensor}"  # No field of its messages tells sensors apart.
         asked = [name.removesuffix("?") for name in placeholders(f"{entry.asset or ''} {entry.sensor or ''}")]

@@ -18,7 +18,7 @@ from daemon.formats.routes import Naming, Route, Router
 from daemon.survey.guessing import group_of, guess_rules, guess_source, plain_source
 from daemon.survey.matching import ExportedTag, LiveSensor, Match, as_tag_list, propose
 from daemon.survey.summary import some
-from daemon.survey.tally import Carried, Tally
+from daemon.survey.tally import Carried, StreamTally
 from forefault.errors import SettingsError
 from forefault.names import printable
 from forefault.settings import Settings
@@ -47,7 +47,7 @@ class Draft(NamedTuple):
 
 
 def draft(
-    tally: Tally, patterns: Sequence[str], exported: Sequence[ExportedTag] = (), tag_list: Path | None = None
+    tally: StreamTally, patterns: Sequence[str], exported: Sequence[ExportedTag] = (), tag_list: Path | None = None
 ) -> Draft:
     """The present settings, with sources and tag rules for the topics that gave readings.
 
@@ -200,7 +200,7 @@ def _without(rule: Tree, key: str) -> Tree:
     return {name: value for name, value in rule.items() if name != key}
 
 
-def _sharing_rules(tags: dict[Carried, tuple[Naming, Tag]], tally: Tally) -> list[Tree]:
+def _sharing_rules(tags: dict[Carried, tuple[Naming, Tag]], tally: StreamTally) -> list[Tree]:
     """Rules that give all machines the weather, a header's pressure or a line's speed, where one asset has it."""
     found = {
         (tag.asset or "", tag.sensor): (naming, tag)
@@ -236,7 +236,7 @@ def _sharing_rules(tags: dict[Carried, tuple[Naming, Tag]], tally: Tally) -> lis
 
 
 def _matches(
-    exported: Sequence[ExportedTag], tags: dict[Carried, tuple[Naming, Tag]], tree: Tree, tally: Tally
+    exported: Sequence[ExportedTag], tags: dict[Carried, tuple[Naming, Tag]], tree: Tree, tally: StreamTally
 ) -> list[Match]:
     if not exported:
         return []
@@ -254,7 +254,7 @@ def _matches(
 
 
 def _remarks(
-    tally: Tally, tags: dict[Carried, tuple[Naming, Tag]], sharing: list[Tree], *, has_export: bool
+    tally: StreamTally, tags: dict[Carried, tuple[Naming, Tag]], sharing: list[Tree], *, has_export: bool
 ) -> Iterator[str]:
     yield "Drafted by forefault listen. Each asset should be one machine: it gets a model and alerts of its own."
     assets = sorted({tag.asset or "" for _, tag in tags.values() if not tag.is_away})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from daemon.formats import Reason
-from daemon.survey.tally import Pace, SensorTally, Tally, TopicTally
+from daemon.survey.tally import Pace, SensorTally, StreamTally, TopicTally
 from forefault.display import counted, heading, table
 from forefault.names import printable
 from forefault.times import SECOND, format_duration
@@ -14,7 +14,7 @@ from forefault.values import is_bookkeeping
 MOST_ROWS = 60
 
 
-def summary(tally: Tally, *, whole: bool, drafting: bool) -> Iterator[str]:
+def summary(tally: StreamTally, *, whole: bool, drafting: bool) -> Iterator[str]:
     topics = sorted(tally.topics.items())
     titles = ("topic", "format", "messages", "every", "clock", "sensors", "assets")
     yield from _section("Topics", titles, [_topic_row(topic, one) for topic, one in topics], whole)
@@ -68,7 +68,7 @@ def _topic_row(topic: str, one: TopicTally) -> tuple[str, ...]:
     return topic, formats, f"{one.messages:,}", _every(one.live), clock, f"{len(one.sensors):,}", assets
 
 
-def _sensor_row(asset: str, name: str, sensor: SensorTally, tally: Tally) -> tuple[str, ...]:
+def _sensor_row(asset: str, name: str, sensor: SensorTally, tally: StreamTally) -> tuple[str, ...]:
     unit = tally.settings.for_asset(asset).sensor(name).unit or tally.units.get(asset, {}).get(name, "")
     remark = f" ({sensor.out_of_range:,} outside its valid range)" if sensor.out_of_range else ""
     return asset, name, f"{sensor.pace.count:,}", _every(sensor.pace), f"{sensor.value:.6g} {unit}".strip() + remark

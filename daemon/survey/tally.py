@@ -77,7 +77,7 @@ class SensorTally:
     out_of_range: int = 0
 
 
-class Tally:
+class StreamTally:
     def __init__(self, settings: Settings, first: Sequence[str] = (), last: Sequence[str] = ()) -> None:
         """`first` and `last` are topic patterns to try before and after the configured sources."""
         sources = (*map(SourceSettings, first), *settings.sources, *map(SourceSettings, last))

@@ -14,7 +14,7 @@ from forefault.names import printable
 from forefault.times import format_duration, now
 
 if TYPE_CHECKING:
-    from daemon.survey.findings import Finding
+    from daemon.survey.findings import CheckFinding
     from forefault.pipeline.detector import Layout
     from forefault.settings import Settings
 
@@ -45,23 +45,23 @@ def check(settings: Settings, duration: int, settings_only: bool, as_json: bool)
         raise SystemExit(1)
 
 
-def _findings(settings: Settings, duration: int, settings_only: bool) -> Iterator[Finding]:
+def _findings(settings: Settings, duration: int, settings_only: bool) -> Iterator[CheckFinding]:
     from daemon.formats.routes import Router
     from daemon.link.connecting import BrokerError, probe
     from daemon.survey import findings
-    from daemon.survey.tally import Tally
+    from daemon.survey.tally import StreamTally
     from daemon.survey.tap import Tap
 
     yield from findings.of_settings(settings)
     if settings_only:
         return
     layouts: dict[str, Layout] = {}
-    tally, filters = Tally(settings), Router(settings).filters
+    tally, filters = StreamTally(settings), Router(settings).filters
     yield from findings.of_state_folder(settings)
     yield from findings.of_models(settings, layouts)
     try:
         with closing(Tap(settings)) as tap:
-            yield from (findings.Finding("caution", "broker", text) for text in probe(settings))
+            yield from (findings.CheckFinding("caution", "broker", text) for text in probe(settings))
             yield from findings.of_broker(tap, filters, settings)
             say(f"Listening for up to {format_duration(duration)}.")
             start = now()
@@ -71,5 +71,5 @@ def _findings(settings: Settings, duration: int, settings_only: bool) -> Iterato
         yield from findings.of_stream(tally, filters, listened)
         yield from findings.of_fit(tally, layouts, listened)
     except BrokerError as error:
-        yield findings.Finding("problem", "broker", str(error))
+        yield findings.CheckFinding("problem", "broker", str(error))
     yield from findings.of_names_in_settings(settings, tally, layouts)

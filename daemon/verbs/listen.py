@@ -14,7 +14,7 @@ from forefault.errors import ForefaultError, SettingsError
 from forefault.times import format_time
 
 if TYPE_CHECKING:
-    from daemon.survey.tally import Reading, Tally
+    from daemon.survey.tally import Reading, StreamTally
     from daemon.survey.tap import Tap
     from forefault.settings import Settings
 
@@ -58,7 +58,7 @@ def listen(
     from daemon.survey.draft import draft
     from daemon.survey.matching import exported_tags
     from daemon.survey.summary import summary
-    from daemon.survey.tally import Tally
+    from daemon.survey.tally import StreamTally
     from daemon.survey.tap import Tap
 
     if exports and not draft_file:
@@ -70,7 +70,7 @@ def listen(
     exported = exported_tags(exports, settings) if exports else []
     choices = _filters(settings, topics)
     patterns = [topic for topic in topics if "{" in topic]
-    tally = Tally(settings, patterns, [topic for topic in topics or ["#"] if topic not in patterns])
+    tally = StreamTally(settings, patterns, [topic for topic in topics or ["#"] if topic not in patterns])
     with closing(Tap(settings)) as tap:
         say(f"Listening to {', '.join(_subscribe(tap, choices))} on {tap.address}. Ctrl-C stops and sums up.")
         try:
@@ -116,7 +116,7 @@ def _subscribe(tap: Tap, choices: list[list[str]]) -> list[str]:
     raise ForefaultError("There is nothing to listen to. Name a topic that this user may read with --topic.")
 
 
-def _follow(tap: Tap, tally: Tally, duration: int | None, count: int | None, as_json: bool) -> None:
+def _follow(tap: Tap, tally: StreamTally, duration: int | None, count: int | None, as_json: bool) -> None:
     from daemon.survey.summary import MOST_ROWS, some
 
     for number, message in enumerate(tap.messages(duration), 1):

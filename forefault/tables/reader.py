@@ -15,9 +15,9 @@ from forefault.tables.formats.notes import Notes, quoted
 from forefault.tables.formats.table import Chunk, Header, RawTable
 from forefault.tables.layouts.columns import row_codes
 from forefault.tables.layouts.influx import as_flux
-from forefault.tables.layouts.lines import BlockReader, Lines
+from forefault.tables.layouts.lines import LineReader, Lines
 from forefault.tables.layouts.plan import plan_of
-from forefault.tables.layouts.series import Namer, Outside
+from forefault.tables.layouts.series import FileNaming, Namer
 from forefault.tables.sharing import SharedTags
 from forefault.tags import TagMap
 
@@ -26,12 +26,12 @@ MOST_HEADERS = 1000
 
 class TableReader:
     def __init__(
-        self, table: RawTable, settings: Settings, tags: TagMap, naming: Outside, spool: Spool, shared: SharedTags
+        self, table: RawTable, settings: Settings, tags: TagMap, naming: FileNaming, spool: Spool, shared: SharedTags
     ) -> None:
         self.notes = Notes()
         self.namer = Namer(settings, tags, naming, self.notes, shared.divert)
         self._table, self._settings, self._spool = table, settings, spool
-        self._readers: dict[Header, list[BlockReader]] = {}
+        self._readers: dict[Header, list[LineReader]] = {}
         self._collections: dict[str, Collection] = {}
 
     def read(self) -> dict[str, Collection]:
@@ -55,14 +55,14 @@ class TableReader:
     def _again(self) -> Iterator[Chunk]:
         return map(as_flux, self._table.chunks(Notes()))
 
-    def _readers_of(self, chunk: Chunk) -> list[BlockReader]:
+    def _readers_of(self, chunk: Chunk) -> list[LineReader]:
         header = chunk.header
         if header not in self._readers:
             if len(self._readers) == MOST_HEADERS:
                 raise ValueError(f"it has more than the limit of {MOST_HEADERS:,} different headers")
             blocks = plan_of(chunk, self._settings.tables, self.notes, self._distinct)
             self._readers[header] = [
-                BlockReader(block, header, self._settings, self.namer, self.notes, self._again) for block in blocks
+                LineReader(block, header, self._settings, self.namer, self.notes, self._again) for block in blocks
             ]
         return self._readers[header]
 
@@ -74,7 +74,7 @@ class TableReader:
                 found.update(key for code in np.flatnonzero(np.bincount(codes)) if any(key := keys[code]))
         return found
 
-    def _collect(self, reader: BlockReader, lines: Lines) -> None:
+    def _collect(self, reader: LineReader, lines: Lines) -> None:
         stops = np.empty(0, np.int64)
         # A row of a long table that has no value says so on purpose, but for InfluxDB's empty windows.
         nulls_are_bad = bool(reader.block.tag) and not reader.block.measurement and len(reader.block.values) == 1
@@ -104,7 +104,7 @@ class TableReader:
             self._collections[asset] = Collection(asset, self._spool)
         return self._collections[asset]
 
-    def _add_units(self, reader: BlockReader) -> None:
+    def _add_units(self, reader: LineReader) -> None:
         for own, series in enumerate(reader.series):
             for number, tag in enumerate(series.tags):
                 if tag and tag.asset in self._collections:

@@ -18,7 +18,7 @@ from forefault.tables.formats.notes import listed, quoted
 from forefault.tables.formats.opening import tables_in
 from forefault.tables.formats.sources import SourceFile, find_tables, sources_in
 from forefault.tables.formats.table import NoTable, RawTable
-from forefault.tables.layouts.series import Outside
+from forefault.tables.layouts.series import FileNaming
 from forefault.tables.reader import TableReader
 from forefault.tables.recordings import Recording, Stream
 from forefault.tables.sharing import SharedTags
@@ -96,7 +96,7 @@ def recording_from_frame(frame: Any, settings: Settings, asset: str | None = Non
     with blaming("the table"):
         batches = columnar.frame_batches(frame)
         table = RawTable(lambda notes: columnar.chunks_of(batches, settings, notes))
-        gathering.keep(gathering.read(table, Outside(asset or "asset", asset), "the table"))
+        gathering.keep(gathering.read(table, FileNaming(asset or "asset", asset), "the table"))
     streams, errors = gathering.streams(complete=True)
     if errors:
         raise errors[0]
@@ -176,7 +176,7 @@ class _Gathering:
             errors += map(ForefaultError, self._skipped)
         return streams, errors
 
-    def read(self, table: RawTable, naming: Outside, where: object) -> list[Collection]:
+    def read(self, table: RawTable, naming: FileNaming, where: object) -> list[Collection]:
         reader = TableReader(table, self._settings, self._tags, naming, self._spool, self._shared)
         collections = list(reader.read().values())
         notes = reader.notes.sentences()
@@ -206,7 +206,7 @@ class _Gathering:
         return collections
 
     def _read_sheets(
-        self, tables: list[RawTable], source: SourceFile, naming: Outside, role: str | None = None
+        self, tables: list[RawTable], source: SourceFile, naming: FileNaming, role: str | None = None
     ) -> tuple[dict[str | None, list[Collection]], list[str]]:
         sheets, reasons = {}, []
         for table in tables:
@@ -222,13 +222,13 @@ class _Gathering:
             raise NoTable(reasons[0] if reasons else "it has no sheet")
         return sheets, [f"{source}: Skipped the {reason}." for reason in reasons if not reason.endswith("it is empty")]
 
-    def _naming(self, source: SourceFile) -> Outside:
+    def _naming(self, source: SourceFile) -> FileNaming:
         pattern, names = self._settings.tables.file_pattern, {}
         if pattern:
             name = "/".join(source.name.parts[-pattern.count("/") - 1 :])
             if not (names := TagPattern(pattern).match(name) or {}):
                 raise ValueError(f"its name without the ending, {quoted(name)}, does not fit tables.file_pattern")
-        return Outside(names.get("asset") or self._asset or source.name.name, self._asset, names.get("sensor"))
+        return FileNaming(names.get("asset") or self._asset or source.name.name, self._asset, names.get("sensor"))
 
 
 def _overlap(collections: list[Collection]) -> bool:

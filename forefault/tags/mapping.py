@@ -84,39 +84,41 @@ class TagMap:
         if rows is None and tag.isdecimal():  # A program that took the column for numbers saves 40001.0.
             rows = self.listed.get(f"{tag}.0")
         rows = [{"ignore": False} | row for row in rows or ()]
-        held = [row for row in rows if row.get("within", asset) == asset]
-        entries = held + list(self._from_rules(tag, asset))
-        own = self._tag(tag, asset, [entry for entry in entries if not _is_group(entry.get("asset"))])
+        rules = list(self._from_rules(tag, asset))
+        entries = [row for row in rows if row.get("within", asset) == asset] + rules
         placing = [entry for entry in entries if "asset" in entry]
         # Rows or rules that differ only in their asset would hide one another, so each stands for a member.
         peers = [one for one in placing if all(one.get(key) == placing[0].get(key) for key in ("match", "within"))]
-        listed = [row for row in rows if "asset" in row and row.get("within") == row["asset"]] if len(rows) > 1 else []
-        sharing: Any = "given"
-        if len({str(one["asset"]) for one in peers}) < 2 and not (peers and _is_group(peers[0]["asset"])):
-            is_listed = any(row["asset"] == asset for row in listed)
-            if len(listed) < 2 or any("match" not in one and one not in listed for one in placing):
-                return own
-            if not any(map(looks_shared, (tag, listed[0].get("sensor", "")))):
-                if is_listed or any(_family(row["asset"]) == _family(asset or "") for row in listed):
-                    return own and replace(own, sharing="private" if is_listed else None)
-                sharing = "presumed"
-            peers = listed
-        rest = [entry for entry in entries if entry not in peers and "match" in entry]
-        shares = [
+        if len({one["asset"] for one in peers}) > 1 or (peers and _is_group(peers[0]["asset"])):
+            return self._shared(tag, asset, peers, rules)
+        own = self._tag(tag, asset, entries)
+        # A row for each of several assets: is it a sensor that each has, or one that they share?
+        each = [row for row in rows if "asset" in row and row.get("within") == row["asset"]]
+        if len(each) < 2 or any(one not in each and one not in rules for one in placing):
+            return own
+        if looks_shared(tag) or looks_shared(each[0].get("sensor", "")):
+            return self._shared(tag, asset, each, rules)
+        if any(row["asset"] == asset for row in each):
+            return own and replace(own, sharing="private")
+        if any(_family(row["asset"]) == _family(asset or "") for row in each):
+            return own
+        shared = self._shared(tag, asset, each, rules)
+        return (
+            replace(own, words=shared.words, shares=shared.shares, sharing="presumed")
+            if own and shared
+            else shared or own
+        )
+
+    def _shared(self, tag: str, sender: str | None, peers: list[Entry], rules: list[Entry]) -> Tag | None:
+        shares = tuple(
             share.on(member)
             for peer in peers
-            if (share := self._tag(tag, asset, [peer, *(peers if "match" in peer else ()), *rest]))
+            if (share := self._tag(tag, sender, [peer, *rules]))
             for member in _members(peer["asset"])
-        ]
-        if not shares:
-            return None
-        if at_home := next((share for share in shares if fnmatchcase(asset or "", share.asset or "")), None):
-            return replace(at_home, asset=asset, shares=tuple(shares), sharing="member")
-        # Should no member be there, it stays with its sender.
-        home = own if own and sharing == "presumed" else shares[0].on(asset)
-        return replace(
-            home, words=shares[0].words, hex=shares[0].hex, is_bookkeeping=False, shares=tuple(shares), sharing=sharing
         )
+        if at_home := next((share for share in shares if fnmatchcase(sender or "", share.asset or "")), None):
+            return replace(at_home, asset=sender, shares=shares, sharing="member")
+        return replace(shares[0], asset=sender, shares=shares, sharing="given") if shares else None
 
     def _tag(self, tag: str, asset: str | None, entries: list[Entry]) -> Tag | None:
         said: dict[str, Any] = {}

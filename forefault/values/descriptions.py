@@ -22,7 +22,7 @@ _DEEPEST_WRAPPING = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Description:
+class FormatDescription:
     format: str
     steps: tuple[str, ...]
     roles: dict[str, tuple[str, ...]]
@@ -31,7 +31,7 @@ class Description:
     scheme: str
 
     @classmethod
-    def of(cls, name: str, layout: FormatSettings, scheme: str = "auto", **more: Keys) -> Description:
+    def of(cls, name: str, layout: FormatSettings, scheme: str = "auto", **more: Keys) -> FormatDescription:
         """`more` names keys that change a value's meaning, such as its data type, for the format to look at."""
         roles = more | {role: getattr(layout, role) for role in ("name", "time", "quality", "error", "unit")}
         steps = tuple(layout.items.split(".")) if layout.items else ()
@@ -83,7 +83,7 @@ def _filled(column: Column, otherwise: Column) -> Column:
 class Walk:
     """The nodes reached so far, and for each the name, time and so on that it has or inherits."""
 
-    def __init__(self, document: Any, description: Description, options: Options, hints: Hints) -> None:
+    def __init__(self, document: Any, description: FormatDescription, options: Options, hints: Hints) -> None:
         self.hints = hints
         self._description = description
         self._options = options

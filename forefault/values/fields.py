@@ -141,7 +141,8 @@ class Fields:
         if self.label_of is not None:
             self.label_of[start:] = labels
         if units:
-            self.units = (self.units or [None] * start)[:start] + units
+            self.units = self.units or [None] * start
+            self.units[start:] = units
 
     def check_count(self, limits: LimitSettings) -> None:
         if len(self.names) > limits.values:

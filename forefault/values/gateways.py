@@ -12,7 +12,7 @@ import msgspec
 
 from forefault.settings.sources import FormatSettings as Layout
 from forefault.values import keys
-from forefault.values.descriptions import Description, Walk
+from forefault.values.descriptions import FormatDescription, Walk
 from forefault.values.fields import Fields, Hints, Labels, Options, Reason, Refused
 from forefault.values.flattening import Around, Flattener
 from forefault.values.numbers import SIGNED_BITS, signed
@@ -37,7 +37,7 @@ _UA_STATUS_CODE = 19
 
 @dataclass(frozen=True, slots=True)
 class GatewayFormat:
-    description: Description
+    description: FormatDescription
     signs: tuple[str, ...] = ()  # A message has this format if it has all the paths of any one sign.
     finish: Callable[[Walk, Any], Fields] = lambda walk, _: walk.fields()
 
@@ -264,21 +264,23 @@ _NEURON_TAGS = Layout(
 _THINGSBOARD_DEVICE = Layout(items="values.{name}", time=keys.SURELY_TIME, quality="quality", labels=keys.ASSET)
 _THINGSBOARD_GATEWAY = Layout(items="{asset}.values?.{name}", time="ts", quality="quality")
 
-THINGSBOARD_GATEWAY = GatewayFormat(Description.of("thingsboard", _THINGSBOARD_GATEWAY), ("*.ts *.values.*",))
+THINGSBOARD_GATEWAY = GatewayFormat(FormatDescription.of("thingsboard", _THINGSBOARD_GATEWAY), ("*.ts *.values.*",))
 FORMATS = (
-    GatewayFormat(Description.of("kepware", _KEPWARE, "flag"), ("values.id values.v", "values.id values.q")),
-    GatewayFormat(Description.of("siemens", _SIEMENS, "siemens"), ("vals.id", "records.vals.id")),
-    GatewayFormat(Description.of("neuron", _NEURON_VALUES), ("node values.*", "node errors.*"), _with_neuron_errors),
-    GatewayFormat(Description.of("neuron", _NEURON_TAGS), ("node tags.name",)),
+    GatewayFormat(FormatDescription.of("kepware", _KEPWARE, "flag"), ("values.id values.v", "values.id values.q")),
+    GatewayFormat(FormatDescription.of("siemens", _SIEMENS, "siemens"), ("vals.id", "records.vals.id")),
     GatewayFormat(
-        Description.of("telegraf", _TELEGRAF, kind="fields.quality"),
+        FormatDescription.of("neuron", _NEURON_VALUES), ("node values.*", "node errors.*"), _with_neuron_errors
+    ),
+    GatewayFormat(FormatDescription.of("neuron", _NEURON_TAGS), ("node tags.name",)),
+    GatewayFormat(
+        FormatDescription.of("telegraf", _TELEGRAF, kind="fields.quality"),
         ("name fields.*", "tags fields.*", "metrics.fields.*"),
         _with_quality_fields,
     ),
-    GatewayFormat(Description.of("sitewise", _SITEWISE), ("propertyValues", "entries.propertyValues")),
-    GatewayFormat(Description.of("sitewise", _SITEWISE_NOTICE), ("payload.propertyId payload.values",)),
+    GatewayFormat(FormatDescription.of("sitewise", _SITEWISE), ("propertyValues", "entries.propertyValues")),
+    GatewayFormat(FormatDescription.of("sitewise", _SITEWISE_NOTICE), ("payload.propertyId payload.values",)),
     GatewayFormat(
-        Description.of("opc-ua", _OPC_UA, "opc-ua", kind=("UaType", "Type")),
+        FormatDescription.of("opc-ua", _OPC_UA, "opc-ua", kind=("UaType", "Type")),
         (
             "Messages.Payload",
             "MessageType MessageId",
@@ -290,13 +292,13 @@ FORMATS = (
         _without_status_codes,
     ),
     GatewayFormat(
-        Description.of("opc-ua", _OPC_UA_FIELDS, "opc-ua", kind=("UaType", "Type")),
+        FormatDescription.of("opc-ua", _OPC_UA_FIELDS, "opc-ua", kind=("UaType", "Type")),
         ("*.UaType", "*.Type *.Body", "*.Value.Body"),
         _without_status_codes,
     ),
-    GatewayFormat(Description.of("opc-ua", _OPC_UA_SAMPLES, "opc-ua"), ("NodeId Value",)),
+    GatewayFormat(FormatDescription.of("opc-ua", _OPC_UA_SAMPLES, "opc-ua"), ("NodeId Value",)),
     GatewayFormat(
-        Description.of(
+        FormatDescription.of(
             "sparkplug-json", _SPARKPLUG, kind=("dataType", "type"), alias="alias", unsigned=("intValue", "longValue")
         ),
         (
@@ -308,10 +310,10 @@ FORMATS = (
         ),
         _with_sparkplug_types,
     ),
-    GatewayFormat(Description.of("list", _NODE_RED), ("_msgid topic payload",)),
-    GatewayFormat(Description.of("wise", _WISE, "opc-da"), ("s t q c",), _with_channel_statuses),
+    GatewayFormat(FormatDescription.of("list", _NODE_RED), ("_msgid topic payload",)),
+    GatewayFormat(FormatDescription.of("wise", _WISE, "opc-da"), ("s t q c",), _with_channel_statuses),
     THINGSBOARD_GATEWAY,
-    GatewayFormat(Description.of("thingsboard", _THINGSBOARD_DEVICE), ("ts values.*", "timestamp values.*")),
+    GatewayFormat(FormatDescription.of("thingsboard", _THINGSBOARD_DEVICE), ("ts values.*", "timestamp values.*")),
 )
 _SIGNS = [([path.split(".") for path in sign.split()], known) for known in FORMATS for sign in known.signs]
 _FLAT_SIGNS = frozenset(("MessageType", "_msgid", "q"))  # Without one of these, a flat message is plain JSON.

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from forefault.values.fields import Reason
+from forefault.values.fields import Reason, quoted
 from forefault.values.units import is_unit
 
 SIGNED_BITS: dict[Any, int] = {1: 8, 2: 16, 3: 32, 4: 64}
@@ -21,6 +21,7 @@ _WITH_MARK = {
     for mark, other in (".,", ",.")
 }
 _TYPOGRAPHY = str.maketrans("−–\u2019", "--'")
+_PLAIN = re.compile(r"-?(?:0|[1-9]\d{0,30})(?:\.\d{1,30})?")
 _BYTES = re.compile(r"(?:[0-9A-F]{2}){1,64}|(?:[0-9a-f]{2}){1,64}")
 _HEX = re.compile(r"(?:0[xX])?[0-9A-Fa-f]{1,13}")
 _NAME_OF_BYTES = re.compile(r"(?i)(?<![a-z])(?:pdin|pdout|hex)(?![a-z])|(?:^|[./])(?:data|frame|bytes)$")
@@ -121,6 +122,41 @@ def names_bytes(sensor: str) -> bool:
 
 def read_hex(text: str) -> float | None:
     return float(int(text, 16)) if _HEX.fullmatch(text.strip()) else None
+
+
+def read_sent(
+    text: str, sensor: str, known: str, is_hexadecimal: bool | None, decimal: str | None
+) -> tuple[float | Reason, str, str]:
+    """Text from a message: its number and unit, or a reason and a remark. Then what is `known` of the sensor now.
+
+    That is empty, `.` for decimal numbers, `#4` for codes of four digits, or the unit that they have come in.
+    """
+    if is_hexadecimal:
+        return (Reason.TEXT, f"is {quoted(text)}", known) if (read := read_hex(text)) is None else (read, "", known)
+    if not known and _PLAIN.fullmatch(text) and not names_bytes(sensor):
+        return float(text), "", known
+    shown = f"is {quoted(text)}"
+    if is_hexadecimal is None and (text.isdecimal() or is_hex(text)):
+        code, advice = (
+            f"#{len(text)}",
+            f"{shown}, which may be hexadecimal. Give its tag a rule with hex: true or false",
+        )
+        if is_code(text, quoted=True):
+            return Reason.DOUBTFUL_NUMBER if names_bytes(sensor) else Reason.TEXT, advice, code
+        if text.isdecimal() and (
+            known == code or (not known and names_bytes(sensor) and is_hex(text) and len(text) > 2)
+        ):
+            return Reason.DOUBTFUL_NUMBER, advice, known
+    try:
+        number = read_number(text, {"point": ".", "comma": ","}.get(decimal or "", None if "," in text else "."))
+    except DoubtfulNumber as doubt:
+        return Reason.DOUBTFUL_NUMBER, f"is no sure number: {doubt}. Set the source's decimal to point or comma", known
+    if number is None:
+        return Reason.TEXT, shown, known
+    value, unit = number
+    if unit and known[:1] not in ("", "#", ".") and unit != known:
+        return Reason.DOUBTFUL_NUMBER, f"{shown}, but has come in {known} before. Have it sent in one unit", known
+    return value, unit, unit or known or "." * names_bytes(sensor)
 
 
 def signed(number: int, data_type: Any) -> int | Reason:

@@ -182,8 +182,18 @@ def stale_dates(walls: Times, series: Times) -> Flags:
     goes_on = early[1:] & early[:-1] & (np.diff(series) == 0) & (np.diff(walls // DAY) == 0)
     firsts, lasts = (np.flatnonzero(early & ~np.insert(goes_on, at, False)) for at in (0, len(goes_on)))
     for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
-        beside = [at for at in (first - 1, last + 1) if 0 <= at < len(walls) and series[at] == series[first]]
-        gaps = sorted(walls[beside] - walls[first] - DAY)
-        if gaps and -_NEAR_MIDNIGHT <= gaps[0] < 0 and all(0 < gap <= _NEAR_MIDNIGHT for gap in gaps[1:]):
+        before, earlier, after = (
+            walls[at] - walls[first] - DAY if 0 <= at < len(walls) and series[at] == series[first] else None
+            for at in (first - 1, first - 2, last + 1)
+        )
+        if before is None or abs(before) > _NEAR_MIDNIGHT:
+            continue
+        # The last row of a series must go on from those before it.
+        fits = (
+            (earlier or 0) < before < 0
+            if after is None
+            else (before < 0) != (after < 0) and abs(after) <= _NEAR_MIDNIGHT
+        )
+        if fits:
             stale[order[first : last + 1]] = True
     return stale

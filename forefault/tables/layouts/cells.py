@@ -90,30 +90,25 @@ class QualityReader:
         places, texts = arrays.distinct(column)
         if self._scheme in ("auto", "status"):
             self._scheme = quality.scheme_for(self._kind, qualities=texts)
-        verdicts = [quality.verdict(text, self._scheme) for text in texts]
-        codes = {text: number[0] for text in texts if (number := numbers.read_number(text, "."))}
-        # PI's status is 0 unless it is the number of a fault.
-        is_pi = self._scheme == "status" and 0 in codes.values() and 1 not in codes.values()
-        if (
-            None in verdicts
-            and not is_pi
-            and (
-                not any(verdicts[at] for at, text in enumerate(texts) if text)
-                or any(verdicts[texts.index(text)] is None for text in codes)
-            )
-        ):
-            commonest = texts[int(np.bincount(places[np.array([bool(text) for text in texts])[places]]).argmax())]
+        verdicts = {text: quality.verdict(text, self._scheme) for text in texts}
+        counts = dict(zip(texts, np.bincount(places, minlength=len(texts)).tolist(), strict=True))
+        filled = {text: counts[text] for text in texts if text}
+        if self._are_doubtful({text: verdicts[text] for text in filled}):
+            commonest = quoted(max(filled, key=counts.__getitem__))
             raise ValueError(
-                f"the column {quoted(self._heading)} holds {listed(sorted(filter(None, texts)))}, which makers read in "
-                "different ways: 0 is good in OPC UA but bad in OPC DA. Name the good ones, as in "
-                f"--set 'tables.good_quality=[\"{commonest[:40]}\"]', or list a sensor under tables.keep"
+                f"the column {quoted(self._heading)} holds {listed(sorted(filled))}, which makers read in different "
+                "ways: 0 is good in OPC UA but bad in OPC DA. Name the good ones, as in --set "
+                f"'tables.good_quality=[{commonest}]', or list a sensor under tables.keep"
             )
-        if self._scheme == "status" and 2 * np.count_nonzero(np.array([not text for text in texts])[places]) >= len(
-            places
-        ):
+        if self._scheme == "status" and 2 * sum(filled.values()) <= len(places):
             # Where a status is mostly left empty, whatever it says is bad news, but for the state of the machine.
-            verdicts = [
-                good and (quality.verdict(text, "error") or text.casefold() in keys.STATES)
-                for text, good in zip(texts, verdicts, strict=True)
-            ]
-        return np.array(list(map(bool, verdicts)))[places]
+            doubted = [text for text in filled if not quality.verdict(text, "error")]
+            verdicts |= {text: False for text in doubted if text.casefold() not in keys.STATES}
+        return np.array([bool(verdicts[text]) for text in texts])[places]
+
+    def _are_doubtful(self, verdicts: dict[str, bool | None]) -> bool:
+        """An unknown word among good ones is bad. An unknown code is too, in PI's status, which is 0 or a fault."""
+        codes = {number[0]: good for text, good in verdicts.items() if (number := numbers.read_number(text, "."))}
+        if self._scheme == "status" and 0 in codes and 1 not in codes:
+            return False
+        return None in codes.values() or (None in verdicts.values() and not any(verdicts.values()))

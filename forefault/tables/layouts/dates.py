@@ -202,7 +202,7 @@ class TimeReader:
             return Moments.of(from_spreadsheet_days(numbers), local=True)
         if rounded and typical > 3e8 and len(set(known[:1000])) < len(known[:1000]) / 2 and _six_digits(known):
             raise ValueError(f"times such as {typical:.5E} have lost digits in a spreadsheet. Use the original export")
-        return Moments.of(_whole(numbers * MILLISECONDS[unit]), local=False)
+        return Moments.of(_whole(np.clip(numbers, -1e30, 1e30) * MILLISECONDS[unit]), local=False)
 
     def _from_text(self, column: pa.Array) -> Moments:
         times, local = np.full(len(column), NO_TIME), np.zeros(len(column), bool)

@@ -17,8 +17,8 @@ from forefault.tables.formats.notes import Notes, listed, quoted
 from forefault.tables.formats.table import Chunk, Header
 from forefault.tables.layouts.cells import Numbers, QualityReader, are_codes, read_numbers
 from forefault.tables.layouts.columns import row_codes
-from forefault.tables.layouts.dates import NO_TIME, TimeReader, from_spreadsheet_days, joined, shown_order
-from forefault.tables.layouts.plan import Block
+from forefault.tables.layouts.dates import NO_TIME, Moments, TimeReader, from_spreadsheet_days, joined, shown_order
+from forefault.tables.layouts.plan import ColumnPlan
 from forefault.tables.layouts.series import Namer, Series
 from forefault.tables.layouts.timing import stated_start, unread_zone
 from forefault.times import DAY, as_datetime
@@ -35,7 +35,7 @@ _MOST_WAITING = 10_000_000  # Values.
 class Lines:
     times: Times
     local: Flags
-    series: Times  # Places in `BlockReader.series`.
+    series: Times  # Places in `LineReader.series`.
     values: Floats  # [lines, value columns]
 
     def __len__(self) -> int:
@@ -51,10 +51,10 @@ class Lines:
         return Lines(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-class BlockReader:
+class LineReader:
     def __init__(
         self,
-        block: Block,
+        block: ColumnPlan,
         header: Header,
         settings: Settings,
         namer: Namer,
@@ -192,33 +192,8 @@ class BlockReader:
                 self._namer.words.setdefault((tag.asset or "", tag.sensor), [0, example])[0] += len(rows)
 
     def _timed(self, chunk: Chunk, series: Times, values: Floats) -> Lines:
-        moments = self._times.read_rows(self.block.timing, chunk)
+        moments = self._moments(chunk, series)
         timed = moments.times != NO_TIME
-        if self._times.counts_from_start and (start := stated_start(self._header)):
-            began = TimeReader(TableSettings(date_order=self._settings.tables.date_order), None, lambda: None).read(
-                arrays.from_texts([start])
-            )
-            if began.times[0] != NO_TIME:
-                self._notes.add("Counted the times from {}, as it says above the header.", start)
-                moments.times[timed] += began.times[0]
-                moments.local[:] = began.local[0]
-        if (
-            moments.local.any()
-            and (stale := np.flatnonzero(timed)[zones.stale_dates(moments.times[timed], series[timed])]).size
-        ):
-            self._notes.count(
-                "Took {} just after midnight to be of the next day", "row", len(stale), chunk.row(stale[0])
-            )
-            moments.times[stale] += DAY
-        if (zone_column := self.block.timing.zone) is not None:
-            codes, names = arrays.distinct(chunk.columns[zone_column])
-            for code, name in enumerate(names):
-                if name and (zone := zones.stated_zone(name, self._settings.timezone)):
-                    within = (codes == code) & timed & moments.local
-                    moments.times[within], moments.local[within] = (
-                        zones.place(moments.times[within], series[within], zone).times,
-                        False,
-                    )
         named = np.array([any(one.tags) for one in self.series])[series]
         nameless = timed & np.array([one.nameless for one in self.series])[series]
         if nameless.any():
@@ -236,6 +211,26 @@ class BlockReader:
             self._untimed += int(lost.sum())
             self._rows += int(lost.sum())
         return lines[timed]
+
+    def _moments(self, chunk: Chunk, series: Times) -> Moments:
+        moments = self._times.read_rows(self.block.timing, chunk)
+        times, local, timed = moments.times, moments.local, moments.times != NO_TIME
+        if self._times.counts_from_start and (start := stated_start(self._header)):
+            reader = TimeReader(TableSettings(date_order=self._settings.tables.date_order), None, lambda: None)
+            if (began := reader.read(arrays.from_texts([start]))).times[0] != NO_TIME:
+                self._notes.add("Counted the times from {}, as it says above the header.", start)
+                times[timed] += began.times[0]
+                local[:] = began.local[0]
+        if local.any() and len(stale := np.flatnonzero(timed)[zones.stale_dates(times[timed], series[timed])]):
+            self._notes.count("Moved {} at midnight to the next day", "row", len(stale), chunk.row(stale[0]))
+            times[stale] += DAY
+        if self.block.timing.zone is not None:
+            codes, names = arrays.distinct(chunk.columns[self.block.timing.zone])
+            for code, name in enumerate(names):
+                if zone := zones.stated_zone(name, self._settings.timezone):
+                    within = (codes == code) & timed & local
+                    times[within], local[within] = zones.place(times[within], series[within], zone).times, False
+        return moments
 
     def _order_ahead(self) -> DateOrder | None:
         timing = self.block.timing

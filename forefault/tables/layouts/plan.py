@@ -35,7 +35,7 @@ class ValueColumn:
 
 
 @dataclass
-class Block:
+class ColumnPlan:
     """Values that share a column of times. Most tables are one block."""
 
     timing: Timing
@@ -49,13 +49,13 @@ class Block:
     is_json: bool = False  # Its names are to be those of the same messages.
 
 
-def plan_of(chunk: Chunk, settings: TableSettings, notes: Notes, distinct: influx.Distinct) -> list[Block]:
+def plan_of(chunk: Chunk, settings: TableSettings, notes: Notes, distinct: influx.Distinct) -> list[ColumnPlan]:
     columns, kind = Unassigned(chunk, settings.keep), chunk.header.kind
     if kind == "readings":
         return [_of_readings(columns, chunk, notes, distinct)]
     if kind == "table" and not settings.time_column and (pairs := paired_timings(columns)):
         return [_pair(chunk, timing, time, beside) for timing, time, beside in pairs]
-    block = Block(single_timing(columns, settings), is_json=kind == "messages")
+    block = ColumnPlan(single_timing(columns, settings), is_json=kind == "messages")
     asset = columns.take_chosen(settings.asset_column, "asset_column") or _asset_column(columns, is_json=block.is_json)
     block.asset = places([asset])
     from_influx = kind == "table" and influx.is_influx(columns)
@@ -85,7 +85,7 @@ def _asset_column(columns: Unassigned, *, is_json: bool) -> Column | None:
     return next(iter(found), None)
 
 
-def _name_by(found: list[Column], block: Block, columns: Unassigned, notes: Notes, *, as_parts: bool) -> None:
+def _name_by(found: list[Column], block: ColumnPlan, columns: Unassigned, notes: Notes, *, as_parts: bool) -> None:
     """Columns that identify name the assets, or the parts of assets that have their names already."""
     columns.take(*found)
     if found and (block.asset or as_parts):
@@ -98,9 +98,9 @@ def _name_by(found: list[Column], block: Block, columns: Unassigned, notes: Note
         notes.add("Took the assets' names from the column {}.", *(column.name for column in found))
 
 
-def _of_readings(columns: Unassigned, chunk: Chunk, notes: Notes, distinct: influx.Distinct) -> Block:
+def _of_readings(columns: Unassigned, chunk: Chunk, notes: Notes, distinct: influx.Distinct) -> ColumnPlan:
     time, tag, value, unit, asset, part = columns.all[: len(READINGS)]
-    block = Block(
+    block = ColumnPlan(
         Timing((time.place,)), [ValueColumn(value.place, "")], tag=(tag.place,), unit=(unit.place,), is_json=True
     )
     block.asset = places([asset] if asset.sample else [])
@@ -114,7 +114,7 @@ def _of_readings(columns: Unassigned, chunk: Chunk, notes: Notes, distinct: infl
     return block
 
 
-def _as_long(block: Block, columns: Unassigned, chunk: Chunk, settings: TableSettings) -> bool:
+def _as_long(block: ColumnPlan, columns: Unassigned, chunk: Chunk, settings: TableSettings) -> bool:
     tag = columns.take_chosen(settings.tag_column, "tag_column")
     value = columns.take_chosen(settings.value_column, "value_column")
     tags = columns.named(vocabulary.TAG)
@@ -253,7 +253,7 @@ def _wide_qualities(
 
 
 def _as_wide(
-    block: Block,
+    block: ColumnPlan,
     columns: Unassigned,
     chunk: Chunk,
     notes: Notes,
@@ -322,7 +322,7 @@ def _grouped_assets(sensors: list[Column], groups: tuple[str, ...]) -> dict[int,
     return assets if apart and all(assets.values()) else {}
 
 
-def _pair(chunk: Chunk, timing: Timing, time: Column, beside: list[Column]) -> Block:
+def _pair(chunk: Chunk, timing: Timing, time: Column, beside: list[Column]) -> ColumnPlan:
     """A tag with times of its own, as in WinCC's trend export and PI DataLink's compressed data."""
     header = chunk.header
     kinds = {
@@ -340,4 +340,4 @@ def _pair(chunk: Chunk, timing: Timing, time: Column, beside: list[Column]) -> B
             raise ValueError(f"column {column.place + 1}, {quoted(column.name)}, names no tag. Put the name above it")
         unit = header.units[column.place] if header.units else ""
         values.append(ValueColumn(column.place, name, unit, qualities=tuple(grading.items())))
-    return Block(timing, values)
+    return ColumnPlan(timing, values)

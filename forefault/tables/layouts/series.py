@@ -12,7 +12,7 @@ from forefault.settings import Settings
 from forefault.tables.formats import vocabulary
 from forefault.tables.formats.notes import Notes, quoted
 from forefault.tables.layouts.influx import PLAIN_FIELD
-from forefault.tables.layouts.plan import Block, ValueColumn
+from forefault.tables.layouts.plan import ColumnPlan, ValueColumn
 from forefault.tags import Tag, TagMap
 from forefault.values.gateways import with_part
 from forefault.values.units import split_unit
@@ -22,7 +22,7 @@ LOGGING_STOPPED = ("$RT_OFF$", "$RT_DIS$")
 
 
 @dataclass(frozen=True)
-class Outside:
+class FileNaming:
     """What is known of a table's readings from outside it."""
 
     asset: str  # For readings that name none.
@@ -41,7 +41,7 @@ class Series:
 
 class Namer:
     def __init__(
-        self, settings: Settings, tags: TagMap, naming: Outside, notes: Notes, share: Callable[[str, str, Tag], Tag]
+        self, settings: Settings, tags: TagMap, naming: FileNaming, notes: Notes, share: Callable[[str, str, Tag], Tag]
     ) -> None:
         """`share` is shown each tag that is listed for several assets, and says where to collect it."""
         self._share, self._kept = share, settings.tables.keep
@@ -55,7 +55,7 @@ class Namer:
         self.codes: dict[tuple[str, str], str] = {}
         """For an asset's sensor, a cell which shows that its digits are not decimal."""
 
-    def series(self, block: Block, key: tuple[str, ...]) -> Series:
+    def series(self, block: ColumnPlan, key: tuple[str, ...]) -> Series:
         """`key` has a row's cells in the block's asset, part, tag, measurement and unit columns."""
         cells = iter(key)
         assets, parts, tags, measurement, unit = (
@@ -80,7 +80,7 @@ class Namer:
         pairs = zip(names, block.values, strict=True)
         return Series(tuple(self._tag(*named, value, "".join(unit), is_json=block.is_json) for named, value in pairs))
 
-    def _name(self, block: Block, name: str) -> str:
+    def _name(self, block: ColumnPlan, name: str) -> str:
         sensor = None if block.tag and not block.is_json else self._naming.sensor
         if sensor and ((len(block.values) == 1 and not block.tag) or vocabulary.key(name) in vocabulary.VALUE):
             return sensor

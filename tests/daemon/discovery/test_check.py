@@ -3,7 +3,7 @@ import json
 import pytest
 
 from daemon.survey.findings import of_stream
-from daemon.survey.tally import Tally
+from daemon.survey.tally import StreamTally
 from forefault.settings import settings_from
 from forefault.simulation import pump
 from forefault.times import DAY, now
@@ -78,7 +78,7 @@ def test_model_that_does_not_fit_or_is_damaged_is_a_problem(cli, broker, store):
 
 
 def test_clock_skew_is_reported():
-    tally = Tally(settings_from({}))
+    tally = StreamTally(settings_from({}))
     tally.add(message("sensors/p1", {"ts": T, "flow": 1}, arrival=T + DAY))
     assert "sensors/p1: times are up to 1d behind" in list(of_stream(tally, [], 1000))[-1].text
 

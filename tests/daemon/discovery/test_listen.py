@@ -8,7 +8,7 @@ import yaml
 
 from daemon.formats import Decoder
 from daemon.survey.draft import draft
-from daemon.survey.tally import Tally
+from daemon.survey.tally import StreamTally
 from forefault.settings import load_settings, settings_from
 from forefault.tags import TagMap
 from forefault.times import HOUR, now
@@ -93,7 +93,7 @@ def test_draft_from_all_the_samples_reads_them_all(cli, broker, tmp_path):
     ],
 )
 def test_draft_finds_the_machines_and_never_merges_two(sent, places):
-    tally = Tally(settings_from({}), last=["#"])
+    tally = StreamTally(settings_from({}), last=["#"])
     for one in sent:
         tally.add(message(*one))
     chosen = decoder(**yaml.safe_load(draft(tally, []).settings))
@@ -102,7 +102,7 @@ def test_draft_finds_the_machines_and_never_merges_two(sent, places):
 
 @pytest.mark.parametrize("tag", ["Utilities.P1.flow", "P1.flow", "P1_flow", "/site/P1/flow"])
 def test_draft_gives_an_export_the_live_names_and_leaves_other_headings_whole(tag):
-    tally = Tally(settings_from({}), last=["#"])
+    tally = StreamTally(settings_from({}), last=["#"])
     tally.add(message("gateway", [{"tag": tag, "value": 1}]))
     mapping = TagMap(settings_from(yaml.safe_load(draft(tally, []).settings)))
     found = [mapping.resolve(heading, "january") for heading in (tag, "oil_temp", "oil.temp")]
