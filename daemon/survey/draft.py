@@ -81,7 +81,7 @@ def draft(
         listing = as_tag_list(matches, (naming.tag for naming, _ in tags.values()))
         unsure = sum(bool(match.doubt) for match in matches)
         remarks.append(
-            f"{tag_list} matches {len(matches):,} exported tags to live ones. Review it: {unsure:,} are unsure."
+            f"{tag_list} matches {len(matches):,} exported tags to live ones. Review it: {unsure:,} marked unsure."
         )
         if settings.tags.file:
             remarks.append(f"Copy its rows into {settings.tags.file}, which is the list in use.")

@@ -36,7 +36,7 @@ def test_draft_gives_an_export_the_names_of_the_stream_and_shares_the_weather(cl
     broker.publish([("iotgateway", payload)], retain=True)
     line = ("listen", "--set", f"mqtt.port={broker.port}", "--count", 1, "--export", export)
     said = cli(*line, "--draft", tmp_path / "plant.yaml").stderr
-    assert "18 exported tags to live ones. Review it: 2 are unsure" in said
+    assert "18 exported tags to live ones. Review it: 2 marked unsure" in said
     assert "They share AmbientTemp" in said
 
     settings = load_settings(tmp_path / "plant.yaml")
