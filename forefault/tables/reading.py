@@ -228,7 +228,8 @@ class _Gathering:
             name = "/".join(source.name.parts[-pattern.count("/") - 1 :])
             if not (names := TagPattern(pattern).match(name) or {}):
                 raise ValueError(f"its name without the ending, {quoted(name)}, does not fit tables.file_pattern")
-        return FileNaming(names.get("asset") or self._asset or source.name.name, self._asset, names.get("sensor"))
+        own = names.get("asset") or source.name.name
+        return FileNaming(names.get("asset") or self._asset or own, self._asset, names.get("sensor"), own)
 
 
 def _overlap(collections: list[Collection]) -> bool:

@@ -28,6 +28,7 @@ class FileNaming:
     asset: str  # For readings that name none.
     wanted: str | None = None  # The only asset to keep.
     sensor: str | None = None  # From the name of a file that holds one sensor.
+    file: str | None = None  # What the asset would be without the one that is wanted.
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,12 @@ class Namer:
         # The unit is no part of a heading's name, unless the user's own mapping spells it out.
         spelled = unit and (name in self._tags.listed or any(one.match(name) is not None for one in self._patterns))
         sender, written = asset or self._naming.asset, bare if alone and not spelled and not is_json else name
-        if (tag := self._tags.resolve(written, sender)) is None:
+        tag = self._tags.resolve(written, sender)
+        if not asset and self._naming.file not in (None, sender) and not (tag and tag.sharing):
+            # A rule that holds within `weather` still means weather.csv when the other files are given an asset.
+            shared = self._tags.resolve(written, self._naming.file)
+            tag, sender = (shared, self._naming.file or "") if shared and shared.sharing == "given" else (tag, sender)
+        if tag is None:
             self._notes.add("Ignored {}, as the settings under tags say.", name)
             return None
         if tag.is_bookkeeping and not column.is_measured and name not in self._kept:

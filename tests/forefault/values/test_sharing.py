@@ -195,6 +195,12 @@ def test_one_export_of_all_tags_gives_a_picked_member_the_shared_ones(tmp_path):
     assert split_shared([path, path], settings) == ([path, path], [])
 
 
+def test_file_of_a_shared_sensor_keeps_its_name_where_the_others_are_given_an_asset(tmp_path):
+    files = save([at(0, "weather", air=9.5), at(1, "january", a=1)], tmp_path)
+    recordings, _ = read_tables(files, settings_from({"tags": WAYS["a pattern"]}), "p1")
+    assert of(recordings) == {"p1 a": {1: 1}, "p1 ambient": {1: 9.5}}
+
+
 def test_job_that_takes_each_file_by_itself_can_borrow_the_shared_sensors(tmp_path):
     p1, weather = save([at(0, "weather", air=9.5), at(0, "p1", a=1)], tmp_path)
     settings = settings_from({"tags": WAYS["a pattern"]})
