@@ -47,6 +47,7 @@ class StreamMemory(msgspec.Struct):
     def forget(self, asset: str) -> None:
         """Drop what is known of an asset."""
         self.sharing.lent.pop(asset, None)
+        self.sharing.served.pop(asset, None)
         for known in (self.owners, self.spellings):
             for key in [key for key in known if key.startswith(f"{asset}\n")]:
                 del known[key]

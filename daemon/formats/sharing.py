@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
@@ -17,6 +17,7 @@ from forefault.values.fields import Reason, Refused, quoted
 from forefault.values.sharing import OLDEST
 
 _MOST_READINGS = 4096  # Of one sensor, kept for members whose readings come late.
+_MOST_SERVED = 256
 BatchColumns = tuple[Times, Times, Times, Floats]
 """For each value of a batch: slot, message, time, and its number before scaling."""
 
@@ -47,6 +48,7 @@ class SharingState(msgspec.Struct):
 
     sensors: list[SharedSensor] = []
     lent: dict[str, set[str]] = {}  # Each member's sensors that are not its own.
+    served: dict[str, list[int]] = {}  # The latest times of each member that have their shared readings, sorted.
     private: set[str] = set()  # Tags that a listed asset sends itself, so that their rows do not mean sharing.
 
 
@@ -160,6 +162,10 @@ class Sharing:
 
     def _take(self, member: str, message: int, time: int) -> Iterator[tuple[int, float]]:
         """Slots and values for one line. A member's own sensor comes before a shared one of the same name."""
+        served = self.state.served.setdefault(member, [])
+        if (place := bisect_left(served, time)) < len(served) and served[place] == time:
+            return  # Another of its sensors has brought this time already.
+        is_served = False
         for name, offers in self._offered(member).items():
             if (since := self._own_from.get((member, name))) is not None:
                 is_own = since <= message
@@ -169,8 +175,12 @@ class Sharing:
                 if (value := self.state.sensors[number].at(time)) is not None:
                     if slot := self._slot(member, number, share):
                         self.state.lent.setdefault(member, set()).add(name)
+                        is_served = True
                         yield slot, value
                     break
+        if is_served:
+            served.insert(place, time)
+            del served[:-_MOST_SERVED]
 
     def _slot(self, member: str, number: int, share: Tag) -> int:
         if (key := (member, share.sensor, number)) not in self._member_slots:

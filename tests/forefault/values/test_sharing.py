@@ -112,6 +112,12 @@ def test_each_line_takes_the_latest_reading_unless_that_is_stale(both):
     assert both(sent)["p1 ambient"] == {1: 9.5, 2: 9.5, 4: BAD}
 
 
+def test_sensors_that_come_apart_bring_it_once_for_each_time():
+    sent = [at(0, "weather", air=9.5), at(1, "p1", a=1), at(1, "p1", b=2)]
+    decoded = decoder(tags=WAYS["a pattern"]).decode([message(f"sensors/{asset}", one) for asset, one in sent])
+    assert [reading[1] for reading in listed(decoded)] == ["a", "ambient", "b"]
+
+
 def test_heartbeat_of_a_member_with_a_model_carries_nothing():
     chosen = decoder(tags=WAYS["a pattern"])
     chosen.reserve(lambda asset: ("a", "ambient"))
