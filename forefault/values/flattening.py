@@ -16,6 +16,7 @@ UNNAMED_ITEMS = "If a key names them, describe the source's format with that key
 _WORTH_COLUMNS = 8  # Items in a list.
 _MOST_HINTS = 1000
 _SENSOR = "sensor"
+_NUMBERS, _NAMES = frozenset((float, int, bool)), frozenset((str, int))
 _LARGEST_PART = 64
 _WRAPPERS = keys.listing(
     "data values readings measurements metrics items sensors tags points datapoints results payload d"
@@ -182,6 +183,8 @@ class Flattener:
         """`name` is the key whose value joins the path."""
         fields, roles = self._fields, roles_of(node, self._options.labels)
         time, against, label = around
+        if roles.is_plain and depth > 1 and not (name or against) and self._add_numbers(node, roles, path, around):
+            return
         own, times = time_of(node, roles) if roles.times else (None, ())
         if type(own) is list and (rows := _rows(node, own, self._options.limits.values)):
             for row in rows:
@@ -229,6 +232,20 @@ class Flattener:
             )
             if depth == 1:
                 fields.deciding.update(roles.counting, [key for key in roles.marking if type(node[key]) is str])
+
+    def _add_numbers(self, node: dict[str, Any], roles: Roles, path: str, around: Around) -> bool:
+        """The usual group, which is worth a short way. Returns False for one that holds more than numbers."""
+        values, time = list(map(node.__getitem__, roles.data)), node[roles.times[0]] if roles.times else around.time
+        owners = [node[key] for key in roles.labels]
+        if len(values) + len(owners) + len(roles.times) < len(node) or type(time) is list:
+            return False
+        if not (_NUMBERS.issuperset(map(type, values)) and _NAMES.issuperset(map(type, owners))):
+            return False
+        if roles.times and around.time is not None:
+            time = _better(time, around.time)
+        label = self._label(node, list(roles.labels), around.label) if owners else around.label
+        self._fields.extend([f"{path}.{key}" for key in roles.data] if path else roles.data, values, time, label)
+        return True
 
     def _add_marks(
         self, node: dict[str, Any], roles: Roles, places: range, name: str | None, *, single: bool, by_unit: bool

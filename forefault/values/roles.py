@@ -53,6 +53,7 @@ class Roles(NamedTuple):
     others: tuple[str, ...]  # The keys that have no role, if the object is one value.
     grading: tuple[tuple[str, str, str | None], ...]  # In a group: key, kind of quality, and the one key it is for.
     dated: frozenset[str]  # Keys that are times themselves.
+    is_plain: bool  # Over numbers, its keys can only be sensors, the asset and one time.
 
 
 def roles_of(names: Collection[str], asked: tuple[str, ...]) -> Roles:
@@ -96,7 +97,10 @@ def _roles(names: tuple[str, ...], wanted: tuple[str, ...]) -> Roles:
     dated = frozenset(name for name in names if name[:1].isdigit() and year_of(name))
     doubtful = any(plain[name] not in keys.SURELY_TIME for name in times)
     roles = (times, doubtful, value, naming, qualities, unit, assets, parts, asked, labels, found(_CONTEXT))
-    return Roles(*roles, marks, tuple(mark[0] for mark in marks), counting, data, others, tuple(grading), dated)
+    is_plain = not (value or grading or dated or counting or parts or doubtful or len(times) > 1)
+    return Roles(
+        *roles, marks, tuple(mark[0] for mark in marks), counting, data, others, tuple(grading), dated, is_plain
+    )
 
 
 @lru_cache(4096)
