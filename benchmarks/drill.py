@@ -16,7 +16,7 @@ import click
 import numpy as np
 from paho.mqtt.client import Client
 
-from daemon.engine.assets import Asset
+from daemon.assets import Asset
 from daemon.store.writing import open_store
 from forefault.history import History
 from forefault.pipeline.monitor import Monitor

@@ -23,6 +23,9 @@ class Problem(StrEnum):
     PUBLISH_REFUSED = "publish_refused"
     SILENT = "silent"
     SESSION_LOST = "session_lost"
+    READINGS_LOST = "readings_lost"
+    JUNK_TOPICS = "junk_topics"
+    DAMAGED = "damaged"
     DISK_FULL = "disk_full"
     HISTORY_FAILING = "history_failing"
     SETTINGS_REFUSED = "settings_refused"
@@ -64,6 +67,7 @@ class AssetView(msgspec.Struct, frozen=True):
     model: str | None = None
     model_created: int | None = None
     shadow: bool = False
+    routine_silence: bool = False  # It has no data, and that is no alert yet.
     model_refused: str | None = None  # Why the version that should be current is not in use.
 
 
@@ -92,6 +96,7 @@ class View(msgspec.Struct):
     reconnects: int = 0
     problems: Mapping[Problem, str] = {}
     assets: Mapping[str, AssetView] = {}
+    heard: dict[str, int] = {}  # Fresher than each asset's `last_heard`. It changes in place, so only look things up.
 
     messages: int = 0  # Stored and fed to the pipeline, or rejected.
     readings: int = 0

@@ -110,6 +110,19 @@ def require_format(
         raise failure(f"{path} has format {found}, and this Forefault reads format {newest}. Upgrade Forefault.")
 
 
+def repaired(content: bytes, syndrome: int) -> bytes | None:
+    """`content` as it was before one bit flipped, or None. `syndrome` is its CRC-32 xor the one stored with it."""
+    if syndrome.bit_count() == 1:  # The bit is in the stored checksum.
+        return content
+    # Run the CRC's register backwards until only the flipped bit is left. Beyond a megabyte, chance would match too.
+    for back in range(1, 8 * len(content) + 1 if len(content) <= 1 << 20 and 0 < syndrome < 1 << 32 else 0):
+        syndrome = (syndrome ^ 0xEDB88320) << 1 | 1 if syndrome >> 31 else syndrome << 1
+        if syndrome == 1:
+            place, bit = divmod(8 * len(content) - back, 8)
+            return content[:place] + bytes([content[place] ^ 1 << bit]) + content[place + 1 :]
+    return None
+
+
 class SteadyClock:
     """The time by which old data is deleted. It follows the wall clock, but at no more than twice the running time.
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure
 from benchmarks.jobs import _live as live
-from daemon.engine.reports import SCORES_A_SECOND
+from daemon.publishing import SCORES_A_SECOND
 
 IDLE_SECONDS, CHECKPOINT_SECONDS = 20, 10
 THINNED = 3  # Every third row is enough to fill the windows.

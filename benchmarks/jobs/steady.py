@@ -24,5 +24,5 @@ def measure(bench: Bench) -> Iterator[Figure]:
             sender.send([message])
         share = (live.cpu(daemon.process.pid) - before) / (time.monotonic() - began)
         yield Figure("Steady: messages", len(assets) * ROWS / (time.monotonic() - began), "a second", rate=True)
-        yield Figure("Steady: daemon", 100 * share, "% of a core")
+        yield Figure("Steady: daemon", 100 * share, "% of a core", limit=0.5 * max(bench.scale, 1))
         yield Figure("Steady: memory", live.memory(daemon.process.pid), "MiB")

@@ -19,6 +19,20 @@ PASSWORD_CREDENTIAL = "mqtt-password"
 
 _BAD_PROTOCOL, _BAD_CLIENT_ID, _BAD_PASSWORD, _NOT_AUTHORISED = 0x84, 0x85, 0x86, 0x87
 
+# By OpenSSL's X509_V_ERR codes.
+_STRICT = "From 3.13 on, Python holds certificates to RFC 5280, which those from the recipe in mosquitto-tls(7) miss."
+_CERTIFICATE_CURES = {
+    **dict.fromkeys((9, 10), "Check this server's clock, or renew the certificate."),
+    **dict.fromkeys((62, 64), "Set mqtt.host to a name or address that the certificate has."),
+    **dict.fromkeys(
+        (82, 86, 89, 92),
+        f"{_STRICT} Issue the authority's certificate again, with its key and its name, and give it to both sides: "
+        "openssl req -new -x509 -days 3650 -key ca.key -out ca.crt -addext keyUsage=critical,keyCertSign,cRLSign",
+    ),
+    85: f"{_STRICT} Sign the broker's certificate again, adding to openssl x509 -req an -extfile with the lines "
+    "authorityKeyIdentifier=keyid and subjectAltName=DNS:<its name>",
+}
+
 
 class BrokerError(ForefaultError):
     """The broker could not be reached, or turned the client away."""
@@ -108,9 +122,9 @@ def explain_failure(error: OSError | None, mqtt: MqttSettings) -> BrokerError:
     """For a connection that failed before any CONNACK. `error` is None where the broker just hung up."""
     broker = f"The broker at {mqtt.address}"
     if isinstance(error, ssl.SSLCertVerificationError):
+        cure = _CERTIFICATE_CURES.get(error.verify_code, "Set mqtt.ca_file to the authority that signed it.")
         return BrokerError(
-            f"{broker} has a certificate that is not trusted ({error.verify_message.rstrip('.')}). "
-            "Set mqtt.ca_file to the authority that signed it, and mqtt.host to a name in the certificate."
+            f"{broker} has a certificate that is not trusted ({error.verify_message.rstrip('.')}). {cure}"
         )
     if isinstance(error, ssl.SSLError) and "ALERT" in str(error.reason):
         alert = error.reason.partition("ALERT_")[2].replace("_", " ").lower()

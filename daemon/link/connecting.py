@@ -6,7 +6,7 @@ import secrets
 import select
 import socket
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from paho.mqtt.client import Client, ConnectFlags, MQTTv5, MQTTv311, WebsocketConnectionError
@@ -16,15 +16,17 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from daemon.link.access import BrokerError, ProtocolRefused, explain_failure, explain_refusal, grant_access
+from daemon.link.client import BrokerClient
 from daemon.link.grants import Grants
 from forefault.settings import Settings
 from forefault.settings.service import MqttSettings
 from forefault.times import SECOND
 
-__all__ = ["BrokerClient", "BrokerError", "Session", "check_access", "connect", "handshake", "probe"]
+__all__ = ["BrokerError", "Session", "check_access", "connect", "handshake", "probe"]
 
 ANSWER_SECONDS = 5.0
 MOST_IN_FLIGHT = 65_535
+_NO_RETAIN, _NO_SUCH_QOS = 0x9A, 0x9B
 _VERSIONS = {"auto": (MQTTv5, MQTTv311), "5": (MQTTv5,), "3.1.1": (MQTTv311,)}
 
 
@@ -35,30 +37,8 @@ class Session:
     client_id: str
     will_topic: str | None  # Without one, it is only asked for and never kept.
     command_filter: str | None = None
-
-
-class BrokerClient(Client):
-    """A paho client that remembers the broker's answer, and the socket error that paho would only log."""
-
-    answer: ReasonCode | None = None
-    session_present = False
-    granted: Properties | None = None
-    failure: OSError | None = None
-
-    def _sock_recv(self, bufsize: int) -> bytes:
-        try:
-            return super()._sock_recv(bufsize)
-        except BlockingIOError:
-            raise
-        except OSError as error:
-            self.failure = error
-            raise
-
-    @property
-    def unread(self) -> bool:
-        """Whether TLS or a WebSocket holds bytes that `select` cannot see."""
-        pending = getattr(self.socket(), "pending", None)
-        return bool(pending and pending())
+    will_qos: int = 1
+    will_retained: bool = True
 
 
 def connect(settings: Settings) -> Client:
@@ -66,16 +46,16 @@ def connect(settings: Settings) -> Client:
 
     It does not reconnect by itself. Raises BrokerError, or SettingsError for a password or certificate file.
     """
-    return handshake(BrokerClient, settings, None)
+    return handshake(settings, None)
 
 
 def probe(settings: Settings) -> list[str]:
     """Where the broker grants less than the daemon would ask for. It leaves no session behind."""
-    client = handshake(BrokerClient, settings, Session(f"forefault{secrets.token_hex(7)}", None))
+    client = handshake(settings, Session(f"forefault{secrets.token_hex(7)}", None))
     ending = Properties(PacketTypes.DISCONNECT)
     ending.SessionExpiryInterval = 0
     client.disconnect(properties=ending)
-    return Grants.of(client.granted).shortfalls(settings.mqtt)
+    return client.grants.shortfalls(settings.mqtt)
 
 
 def check_access(settings: Settings) -> None:
@@ -83,22 +63,20 @@ def check_access(settings: Settings) -> None:
     grant_access(Client(CallbackAPIVersion.VERSION2), settings)
 
 
-def handshake(kind: type[BrokerClient], settings: Settings, session: Session | None) -> Any:
-    """Block until the broker has accepted a new client of this kind, and return it."""
+def handshake(settings: Settings, session: Session | None) -> BrokerClient:
+    """Block until the broker has accepted a new client, and return it."""
     *preferred, last = _VERSIONS[settings.mqtt.protocol]
     for version in preferred:
         try:
-            return _attempt(kind, settings, session, version)
+            return _attempt(settings, session, version)
         except ProtocolRefused:
             continue
-    return _attempt(kind, settings, session, last)
+    return _attempt(settings, session, last)
 
 
-def _attempt(
-    kind: type[BrokerClient], settings: Settings, session: Session | None, version: MQTTProtocolVersion
-) -> Any:
+def _attempt(settings: Settings, session: Session | None, version: MQTTProtocolVersion) -> BrokerClient:
     mqtt = settings.mqtt
-    client = kind(
+    client = BrokerClient(
         CallbackAPIVersion.VERSION2,
         session.client_id if session else f"forefault{secrets.token_hex(7)}",
         clean_session=None if version == MQTTv5 else not (session and session.will_topic),
@@ -108,7 +86,7 @@ def _attempt(
     )
     grant_access(client, settings)
     if session and session.will_topic:
-        client.will_set(session.will_topic, "offline", qos=1, retain=True)
+        client.will_set(session.will_topic, "offline", qos=session.will_qos, retain=session.will_retained)
     client.connect_timeout = ANSWER_SECONDS
     client.on_connect = _keep_answer
     options = _lasting_session(mqtt) if session and version == MQTTv5 else {}
@@ -122,6 +100,11 @@ def _attempt(
     client.on_connect = None
     if client.answer is None:
         raise explain_failure(client.failure, mqtt)
+    # A broker that lacks either turns away a last will that asks for it.
+    if session and session.will_retained and client.answer.value == _NO_RETAIN:
+        return _attempt(settings, replace(session, will_retained=False), version)
+    if session and session.will_qos and client.answer.value == _NO_SUCH_QOS:
+        return _attempt(settings, replace(session, will_qos=0), version)
     if client.answer.is_failure:
         raise explain_refusal(client.answer, mqtt)
     return client
@@ -136,7 +119,7 @@ def _lasting_session(mqtt: MqttSettings) -> dict[str, Any]:
 
 
 def _keep_answer(client: Any, _: object, flags: ConnectFlags, reason: ReasonCode, granted: Properties | None) -> None:
-    client.answer, client.session_present, client.granted = reason, flags.session_present, granted
+    client.accept(reason, flags.session_present, Grants.of(granted))
 
 
 def _await_answer(client: BrokerClient, mqtt: MqttSettings) -> None:

@@ -18,11 +18,12 @@ from paho.mqtt.client import MQTTv5
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from daemon.link.batching import BatchClient
+from daemon.link.client import BrokerClient
 from daemon.link.connecting import Session, handshake
 from daemon.view import Problem
 from forefault.errors import ForefaultError
 from forefault.settings import Settings
+from forefault.times import format_time, now
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +31,13 @@ log = logging.getLogger(__name__)
 FIRST_RETRY, LAST_RETRY = 0.1, 5.0
 SETTLED_AFTER = 20.0  # A connection that lasts this long was not evicted by a twin, which retries sooner.
 SUBSCRIBE_AGAIN_AFTER = 30.0
-SESSION_LOSS_SHOWN = 300.0
+LOSS_SHOWN = 300.0
 
 EVICTIONS_TO_SUSPECT = 3
 MOST_UNANSWERED = 20
+_PACKET_HEAD = 10  # Bytes of a PUBLISH beside its topic and payload, at most.
 _TAKEN_OVER = 0x8E
+_ABOUT_A_PUBLISH = (0x87, 0x90, 0x95, 0x97, 0x99, 0x9A, 0x9B)  # Reasons for a DISCONNECT.
 
 Token = tuple[str, int | None]
 """A published message's topic, and its number in the outbox if it has one."""
@@ -47,13 +50,18 @@ class Link:
         """`earlier` are the filters that the broker's session is known to hold."""
         self.settings, self.session, self.largest_payload = settings, session, largest_payload
         self.filters, self.held_filters = list(filters), list(earlier)
-        self.client: BatchClient | None = None
+        self.client: BrokerClient | None = None
         self.connections = 0
         self.subscribed = False  # The broker has answered the subscription,
         self.listening = False  # and granted at least one source.
         self.problems: dict[Problem, str] = {}
         self.receipts: list[tuple[Token, str | None]] = []  # What was published, and why it was refused if it was.
-        self._opening: Future[BatchClient] | None = None
+        self.cut_short: list[Token] = []  # What had no answer when the broker last hung up,
+        self.cut_reason: str | None = None  # and its reason, if that was one of them.
+        self.retrying = False  # The broker may have hung up over a publish, and has not been tried since.
+        self.last_read: int | None = None  # When the last connection was last known to work.
+        self._shortfalls: list[str] = []
+        self._opening: Future[BrokerClient] | None = None
         self._unanswered: dict[int, Token] = {}
         self._window = MOST_UNANSWERED
         self._pause = FIRST_RETRY
@@ -71,6 +79,9 @@ class Link:
     def all_answered(self) -> bool:
         return not self._unanswered
 
+    def awaits(self, token: Token) -> bool:
+        return token in self._unanswered.values()
+
     def wait(self, seconds: float) -> bool:
         """Sleep until there is something to read, for at most so long. Returns whether there is."""
         link = self.client.socket() if self.client else None
@@ -86,8 +97,18 @@ class Link:
 
     def publish(self, topic: str, payload: bytes, number: int | None = None, *, retain: bool = False) -> None:
         """Send at QoS 1. Topic and number come back in `receipts`, unless the connection ends first."""
-        if self.client:
-            self._unanswered[self.client.publish(topic, payload, 1, retain).mid] = (topic, number)
+        if not (client := self.client):
+            return
+        grants, sent = client.grants, topic
+        if grants.splits_dots and topic.endswith(("/alert", "/state")):  # An asset's name must stay one level.
+            prefix, asset, kind = topic.rsplit("/", 2)
+            sent = f"{prefix}/{asset.replace('.', '%2E')}/{kind}"
+        if len(sent.encode()) + len(payload) + _PACKET_HEAD > grants.packet_bytes:
+            self.receipts.append(((topic, number), "packet too large"))
+        elif grants.qos:
+            self._unanswered[client.publish(sent, payload, 1, retain and grants.retain).mid] = (topic, number)
+        elif not client.publish(sent, payload, 0, retain and grants.retain).rc:
+            self.receipts.append(((topic, number), None))
 
     def publish_once(self, topic: str, payload: bytes) -> None:
         """Send at QoS 0."""
@@ -119,7 +140,7 @@ class Link:
         """End this connection. `maintain` opens another, on which the broker repeats what was not acknowledged."""
         if self.client:
             self.client.disconnect()
-        self._forget()
+            self._forget()
 
     def _open(self) -> None:
         if self._opening is None and time.monotonic() >= self._retry_at:
@@ -130,18 +151,18 @@ class Link:
             try:
                 self._begin(opened.result())
             except ForefaultError as error:
-                self._evictions = 0
+                self._evictions, self.retrying = 0, False
                 self.problems.pop(Problem.DUPLICATE_CLIENT_ID, None)
                 self.problems[Problem.DISCONNECTED] = str(error)
                 self._pause_before_retry()
 
-    def _handshake(self, opening: Future[BatchClient]) -> None:
+    def _handshake(self, opening: Future[BrokerClient]) -> None:
         try:
-            opening.set_result(handshake(BatchClient, self.settings, self.session))
+            opening.set_result(handshake(self.settings, self.session))
         except BaseException as error:  # Raised again in the main loop.
             opening.set_exception(error)
 
-    def _begin(self, client: BatchClient) -> None:
+    def _begin(self, client: BrokerClient) -> None:
         had_5, self._has_5 = self._has_5, client.protocol == MQTTv5
         if had_5 and not self._has_5:
             # A broker that hung up because it was restarting looks like one without MQTT 5. Ask once more.
@@ -149,24 +170,32 @@ class Link:
             return
         self.client, self._connected_at, self._parting = client, time.monotonic(), None
         self.connections += 1
-        client.begin(self.largest_payload)
+        client.take_over_reading(self.largest_payload)
         client.on_subscribe, client.on_publish = self._subscribed, self._published
         client.on_disconnect = self._disconnected
-        self._window = min(getattr(client.granted, "ReceiveMaximum", MOST_UNANSWERED), MOST_UNANSWERED)
+        self._window = min(client.grants.in_flight, MOST_UNANSWERED)
         with socket.fromfd(client.socket().fileno(), socket.AF_INET, socket.SOCK_STREAM) as same:  # type: ignore[union-attr]
             same.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         version = "5" if self._has_5 else "3.1.1"
         log.info("Connected to %s as %s, with MQTT %s.", self.settings.mqtt.address, self.session.client_id, version)
+        if (shortfalls := client.grants.shortfalls(self.settings.mqtt)) != self._shortfalls:
+            self._shortfalls = shortfalls
+            for shortfall in shortfalls:
+                log.warning("%s", shortfall)
         self.problems.pop(Problem.DISCONNECTED, None)
         if self.held_filters and not client.session_present:
             self._session_lost_at = time.monotonic()
             self.problems[Problem.SESSION_LOST] = (
-                "The broker kept no session for the daemon, so readings sent while they were apart are missing. "
+                f"The broker kept no session for the daemon, so readings sent {self._apart()} are missing. "
                 "Turn on the broker's persistence, and check mqtt.session_expiry."
             )
         self._subscribe(client)
 
-    def _subscribe(self, client: BatchClient) -> None:
+    def _apart(self) -> str:
+        times = [format_time(time - time % 1000) for time in (self.last_read, now()) if time]
+        return "from {} to {}".format(*times) if len(times) == 2 else "while they were apart"
+
+    def _subscribe(self, client: BrokerClient) -> None:
         """Also on a resumed session: the settings, or the broker's rules, may have changed."""
         self._subscribed_at = time.monotonic()
         if stale := [name for name in self.held_filters if name not in self.filters]:
@@ -189,7 +218,7 @@ class Link:
         refused = [name for name, answer in granted.items() if answer.is_failure]
         self.held_filters = [name for name in self.filters if name not in refused]
         self.listening = any(name != self.session.command_filter for name in self.held_filters)
-        self.subscribed = True
+        self.subscribed, self.retrying = True, False
         self.problems.pop(Problem.SUBSCRIPTION_REFUSED, None)
         if refused:
             self.problems[Problem.SUBSCRIPTION_REFUSED] = (
@@ -207,23 +236,33 @@ class Link:
         self._parting = reason
 
     def _lost(self) -> None:
-        reason = self._parting
+        reason, settled = self._parting, time.monotonic() - self._connected_at > SETTLED_AFTER
+        code = reason.value if reason else 0
+        if self._unanswered and code in (0, 0x80, 0x81, 0x82, *_ABOUT_A_PUBLISH):
+            # A broker may hang up on a publish that it denies or finds too large. The sender finds out which.
+            self.cut_short, self.retrying = list(self._unanswered.values()), True
+            self.cut_reason = str(reason).lower() if code in _ABOUT_A_PUBLISH else None
+            self._forget()
+            self._retry_at = time.monotonic() + FIRST_RETRY
+            return
         # Few brokers say that they evicted a client. Being let in and soon thrown out, again and again, shows it too.
-        self._evictions = self._evictions + 1 if time.monotonic() - self._connected_at < SETTLED_AFTER else 0
-        if (reason and reason.value == _TAKEN_OVER) or self._evictions >= EVICTIONS_TO_SUSPECT:
+        explained = settled or code in _ABOUT_A_PUBLISH or Problem.SUBSCRIPTION_REFUSED in self.problems
+        self._evictions, self.retrying = 0 if explained else self._evictions + 1, False
+        if code == _TAKEN_OVER or self._evictions >= EVICTIONS_TO_SUSPECT:
             self._pause = LAST_RETRY
             self.problems[Problem.DUPLICATE_CLIENT_ID] = (
                 f"The broker keeps dropping the daemon, as it does when another client uses the client id "
                 f"{self.session.client_id}. Stop that client, or give each its own mqtt.client_id."
             )
         elif Problem.DUPLICATE_CLIENT_ID not in self.problems:
-            cause = f" ({str(reason).lower()})" if reason and reason.value > 0x80 else ""
+            cause = f" ({str(reason).lower()})" if code > 0x80 else ""
             address = self.settings.mqtt.address
             self.problems[Problem.DISCONNECTED] = f"The connection to the broker at {address} was lost{cause}."
         self._forget()
         self._pause_before_retry()
 
     def _forget(self) -> None:
+        self.last_read = self.client.last_read if self.client else self.last_read
         self.client, self.subscribed, self.listening = None, False, False
         self._unanswered.clear()
 
@@ -235,7 +274,7 @@ class Link:
         if moment - self._connected_at > SETTLED_AFTER:
             self._evictions, self._pause = 0, FIRST_RETRY
             self.problems.pop(Problem.DUPLICATE_CLIENT_ID, None)
-        if moment - self._session_lost_at > SESSION_LOSS_SHOWN:
+        if moment - self._session_lost_at > LOSS_SHOWN:
             self.problems.pop(Problem.SESSION_LOST, None)
         if Problem.SUBSCRIPTION_REFUSED in self.problems and moment - self._subscribed_at > SUBSCRIBE_AGAIN_AFTER:
             assert self.client

@@ -1,15 +1,15 @@
 """The series of each asset and sensor, in Prometheus's text format.
 
-A large plant has close to 100,000 of them. prometheus-client would build and escape every label of every sample
-afresh, holding up the main loop meanwhile, so these lines are written directly.
+A plant of 2,000 assets has 80,000 of them. prometheus-client takes six times as long over those, which at a scrape
+every 15 seconds is more than all the daemon's other work, so these lines are written directly.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from daemon.view import AssetView, OpenAlert
+from daemon.view import AssetView, OpenAlert, View
 from forefault.history.outcomes import Outcome
 from forefault.times import SECOND
 
@@ -20,6 +20,7 @@ FAMILIES = {
     "threshold": "The score at which an anomaly alert is raised.",
     "alerts_open": "Alerts that stand, by kind, severity and handling.",
     "data_age_seconds": "Time since the asset's last reading arrived.",
+    "routine_silence": "1 while the asset is silent, and that is routine for it.",
     "clock_skew_seconds": "How far the asset's clock is ahead of the daemon's.",
     "running_seconds_total": "Time that the asset has run and should have been scored.",
     "scored_seconds_total": "Running time that was scored.",
@@ -37,12 +38,13 @@ FAMILIES = {
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 
 
-def render_assets(assets: Iterable[AssetView], outcomes: Mapping[str, Outcome], now: int) -> bytes:
+def render_assets(view: View, outcomes: Mapping[str, Outcome], now: int) -> bytes:
     """Nothing is kept between calls, so a series lasts exactly as long as its asset, sensor or alert."""
     lines = _Lines()
-    for asset in assets:
+    for asset in view.assets.values():
         labels = f'asset="{asset.name.translate(_ESCAPES)}"'
-        _add_condition(lines, labels, asset, now)
+        _add_condition(lines, labels, asset)
+        lines.add_duration("data_age_seconds", labels, _age(view.heard.get(asset.name) or asset.last_heard, now))
         _add_model(lines, labels, asset, outcomes.get(asset.name), now)
         _add_sensors(lines, labels, asset)
     return lines.text().encode(errors="replace")
@@ -80,7 +82,7 @@ def _handling(alert: OpenAlert, asset: AssetView) -> str:
     return "acknowledged" if alert.acknowledged else "unacknowledged"
 
 
-def _add_condition(lines: _Lines, labels: str, asset: AssetView, now: int) -> None:
+def _add_condition(lines: _Lines, labels: str, asset: AssetView) -> None:
     lines.add("asset_state", f'{labels},state="{asset.state}"', 1)
     lines.add("score", labels, asset.score)
     lines.add("threshold", labels, asset.threshold)
@@ -90,7 +92,7 @@ def _add_condition(lines: _Lines, labels: str, asset: AssetView, now: int) -> No
     ]
     for group, count in Counter(groups).items():
         lines.add("alerts_open", group, count)
-    lines.add_duration("data_age_seconds", labels, _age(asset.last_heard, now))
+    lines.add("routine_silence", labels, 1 if asset.routine_silence else None)
     lines.add_duration("clock_skew_seconds", labels, asset.skew)
     lines.add_duration("running_seconds_total", labels, asset.running_time)
     lines.add_duration("scored_seconds_total", labels, asset.scored_time)

@@ -9,7 +9,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -26,19 +26,23 @@ from forefault.times import now
 
 log = logging.getLogger(__name__)
 
+MOST_CONNECTIONS = 64
+
 
 class Endpoint(ThreadingTCPServer):
     """Not `HTTPServer`, which looks up its own name as it binds and so stalls on a network without DNS."""
 
     allow_reuse_address = True
     daemon_threads = True
+    request_queue_size = MOST_CONNECTIONS
 
     def __init__(self, settings: MetricsSettings, view: Callable[[], View]) -> None:
         self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         super().__init__((settings.host, settings.port), _Request)
         self.view = view
+        self._open: list[socket.socket] = []
         self.metrics = Metrics(view)
-        self.thread = threading.Thread(target=self.serve_forever, args=[0.2], name="endpoint", daemon=True)
+        self.thread = threading.Thread(target=self.serve_forever, args=[5], name="endpoint", daemon=True)
 
     @property
     def port(self) -> int:
@@ -47,6 +51,14 @@ class Endpoint(ThreadingTCPServer):
     @property
     def alive(self) -> bool:
         return self.thread.is_alive()
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        """The oldest connection makes way, so stuck clients neither use up file handles nor shut others out."""
+        self._open = [*(other for other in self._open if other.fileno() >= 0), request]
+        if len(self._open) > MOST_CONNECTIONS:
+            with suppress(OSError):
+                self._open.pop(0).shutdown(socket.SHUT_RDWR)
+        super().process_request(request, client_address)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):
@@ -70,6 +82,8 @@ def serve(settings: MetricsSettings, view: Callable[[], View]) -> Iterator[Endpo
         try:
             yield endpoint
         finally:
+            with suppress(OSError):
+                endpoint.socket.shutdown(socket.SHUT_RDWR)  # Wakes its thread.
             endpoint.shutdown()
 
 

@@ -11,7 +11,10 @@ from forefault.times import SECOND, format_duration
 
 STUCK_AFTER = 30 * SECOND
 # The daemon reads, scores and publishes in spite of these. Any other problem makes it blind or mute.
-_BEARABLE = {Problem.HISTORY_FAILING, Problem.SESSION_LOST, Problem.SETTINGS_REFUSED}
+_BEARABLE = {
+    *(Problem.HISTORY_FAILING, Problem.SESSION_LOST, Problem.SETTINGS_REFUSED),
+    *(Problem.READINGS_LOST, Problem.JUNK_TOPICS, Problem.DAMAGED),
+}
 
 
 class Health(msgspec.Struct, frozen=True):

@@ -47,7 +47,7 @@ class Metrics:
                 *self._process.collect(),
             ]
             outcomes = refresh.outcomes if refresh else {}
-            return generate_latest(_Ready(families)) + render_assets(view.assets.values(), outcomes, now)
+            return generate_latest(_Ready(families)) + render_assets(view, outcomes, now)
 
     def _identity(self, view: View) -> dict[str, str]:
         return {"version": self._version, "name": view.name or ""}

@@ -45,7 +45,8 @@ def troubles(status: Status, state_path: Path, now: int) -> list[str]:
 
 
 def needs_attention(asset: AssetView) -> bool:
-    return asset.state in _NEED_ATTENTION or bool(asset.alerts) or bool(asset.model_refused)
+    blind = asset.state in _NEED_ATTENTION and not asset.routine_silence
+    return blind or bool(asset.alerts) or bool(asset.model_refused)
 
 
 def as_json(status: Status, assets: Sequence[AssetView], problems: Sequence[str]) -> bytes:

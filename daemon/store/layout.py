@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import fcntl
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from forefault.durable import FORMAT, require_format
+from forefault.durable import require_format
 from forefault.errors import ForefaultError
 
-SCHEMA = f"""
-PRAGMA user_version = {FORMAT};
+FORMAT = 2
+SCHEMA = """
+PRAGMA user_version = 1;
 CREATE TABLE journal (number INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, entry BLOB NOT NULL);
 CREATE TABLE snapshots (asset TEXT PRIMARY KEY, checksum INTEGER NOT NULL, snapshot BLOB NOT NULL);
 CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, made INTEGER NOT NULL, topic TEXT NOT NULL,
@@ -26,6 +28,22 @@ CREATE TABLE states (asset TEXT PRIMARY KEY, first_seen INTEGER NOT NULL, view B
 CREATE TABLE answers (request TEXT PRIMARY KEY, time INTEGER NOT NULL, answer BLOB NOT NULL);
 CREATE TABLE facts (name TEXT PRIMARY KEY, checksum INTEGER NOT NULL, value BLOB NOT NULL);
 """
+TO_FORMAT_2 = """
+BEGIN;
+ALTER TABLE outbox ADD checksum INTEGER;
+ALTER TABLE alerts ADD checksum INTEGER;
+UPDATE outbox SET checksum = checksum(topic, payload);
+UPDATE alerts SET checksum = checksum(message);
+PRAGMA user_version = 2;
+COMMIT;
+"""
+
+
+def checksum(*parts: object) -> int:
+    """SQLite notices damage to its own structure, but not to the bytes that it keeps."""
+    return zlib.crc32(
+        b"".join(part if isinstance(part, bytes) else str(part).encode(errors="replace") for part in parts)
+    )
 
 
 class DamagedState(ForefaultError):
@@ -67,12 +85,13 @@ class Folder:
         return _is_locked(self.full)
 
     def open(self, mode: str) -> sqlite3.Connection:
-        """Open the database, `ro` or `rw`, and refuse one that is not in this format."""
+        """Open the database, `ro` or `rw`, and refuse one that is not in a known format."""
         with self.naming_faults():
             database = sqlite3.connect(f"{self.database.as_uri()}?mode={mode}", uri=True, isolation_level=None)
             (found,) = database.execute("PRAGMA user_version").fetchone()
-        require_format(self.database, found)
-        if found != FORMAT:
+        require_format(self.database, found, newest=FORMAT)
+        database.text_factory = lambda text: text.decode(errors="replace")
+        if found < 1:
             raise DamagedState(self.database, "it is empty, or not Forefault's")
         return database
 

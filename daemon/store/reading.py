@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from daemon.store.layout import DamagedState, Folder
+from daemon.store.layout import DamagedState, Folder, checksum
 from daemon.view import AssetView, Problem
 from forefault.times import MINUTE
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 _FULL = "The daemon can store nothing. Free some disk space, and check its log."
 _EARLIEST, _LATEST = -(2**63), 2**63 - 1
@@ -85,26 +87,33 @@ def read_alerts(
     state_path: Path, *, asset: str | None = None, since: int | None = None, until: int | None = None
 ) -> Iterator[LoggedAlert]:
     """The alert log in the order it was written, from `since` up to, but without, `until`."""
-    query = (
-        "SELECT time, recorded, shadow, message FROM alerts "
-        "WHERE time >= ?1 AND time < ?2 AND (?3 IS NULL OR asset = ?3) ORDER BY rowid"
-    )
-    for time, recorded, shadow, message in _rows(Folder(state_path), query, *_span(since, until), asset):
-        yield LoggedAlert(time, recorded, bool(shadow), msgspec.json.decode(message))
+    folder = Folder(state_path)
+    query = "SELECT * FROM alerts WHERE time >= ?1 AND time < ?2 AND (?3 IS NULL OR asset = ?3) ORDER BY rowid"
+    for time, recorded, _, shadow, message, *stored in _rows(folder, query, *_span(since, until), asset):
+        if record := _record(folder, "alert", message, *stored):  # Format 1 has no checksum.
+            yield LoggedAlert(time, recorded, bool(shadow), record)
+
+
+def _record(folder: Folder, what: str, text: str, stored: int | None = None) -> dict[str, Any] | None:
+    with suppress(msgspec.DecodeError, TypeError, UnicodeError):
+        if stored in (None, checksum(text)):
+            return msgspec.json.decode(text, type=dict[str, Any])
+    log.warning("%s is damaged: one logged %s is left out.", folder.database, what)
+    return None
 
 
 def read_notices(state_path: Path, *, since: int | None = None, until: int | None = None) -> Iterator[dict[str, Any]]:
     """What the daemon reported about itself, such as a broker outage, as published."""
     query = "SELECT message FROM notices WHERE time >= ? AND time < ? ORDER BY rowid"
-    for (message,) in _rows(Folder(state_path), query, *_span(since, until)):
-        yield msgspec.json.decode(message)
+    folder = Folder(state_path)
+    return filter(None, (_record(folder, "notice", text) for (text,) in _rows(folder, query, *_span(since, until))))
 
 
 def read_actions(state_path: Path, *, since: int | None = None, until: int | None = None) -> Iterator[dict[str, Any]]:
     """Every operator's request that was carried out, with the fields of `Request`. Some cause no alert message."""
     query = "SELECT request FROM actions WHERE time >= ? AND time < ? ORDER BY rowid"
-    for (request,) in _rows(Folder(state_path), query, *_span(since, until)):
-        yield msgspec.json.decode(request)
+    folder = Folder(state_path)
+    return filter(None, (_record(folder, "action", text) for (text,) in _rows(folder, query, *_span(since, until))))
 
 
 def read_answer(folder: Folder, request: str) -> bytes | None:

@@ -7,7 +7,6 @@ import itertools
 import secrets
 import sqlite3
 import time
-import zlib
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -15,17 +14,24 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import msgspec
 
-from daemon.store.layout import SCHEMA, DamagedState, Folder
+from daemon.store.layout import SCHEMA, TO_FORMAT_2, DamagedState, Folder, checksum
 from daemon.store.reading import Pulse
 from daemon.store.requests import Request
 from daemon.view import AssetView
 from forefault import durable
 from forefault.errors import ForefaultError
 from forefault.times import HOUR, now
+from forefault.wal import mend_log
 
 T = TypeVar("T")
 
 _CANNOT_WRITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY)
+_CHECKED = {
+    "facts": ("value", "the daemon has forgotten it"),
+    "snapshots": ("snapshot", "the asset warms up again, without its open alerts and shelves"),
+    "journal": ("entry", "a moment's readings or actions are lost"),
+    "outbox": ("topic, payload", "a message is not published"),
+}
 _LOCK_PATIENCE = 1.0  # Seconds. `forefault status` takes the lock for an instant.
 
 
@@ -46,14 +52,19 @@ def open_store(state_path: Path) -> Iterator[Store]:
         _claim(stack.enter_context(folder.lock.open("ab")), state_path)
         if not folder.database.exists():
             _create(folder)
+        damage = mend_log(folder.database)
         database = stack.enter_context(closing(folder.open("rw")))
         stack.enter_context(folder.naming_faults())
+        if (fault := database.execute("PRAGMA quick_check(1)").fetchall()[0][0]) != "ok":
+            raise DamagedState(folder.database, " ".join(fault.split()))
         database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;"
-            f"PRAGMA journal_size_limit = {16 << 20};"
+            f"PRAGMA journal_size_limit = {16 << 20}; SELECT 1 FROM facts; PRAGMA wal_checkpoint(TRUNCATE);"
         )
-        store = Store(folder, database, stack.enter_context(folder.full.open("ab")))
-        store.verify()
+        database.create_function("checksum", -1, checksum)
+        if database.execute("PRAGMA user_version").fetchall() == [(1,)]:
+            database.executescript(TO_FORMAT_2)
+        store = Store(folder, database, stack.enter_context(folder.full.open("ab")), [damage] if damage else [])
         store.remember("pulse", Pulse(now(), starting=True))
         store.commit()
         yield store
@@ -70,9 +81,9 @@ def _claim(lock: IO[bytes], state_path: Path) -> None:
 
 def _create(folder: Folder) -> None:
     """Made whole and then renamed, so that an empty or half-made database can only mean damage."""
-    log = folder.database.with_name(f"{folder.database.name}-wal")
-    if log.exists() and log.stat().st_size:
-        raise DamagedState(folder.database, f"it is missing, though {log.name} is there")
+    wal = folder.database.with_name(f"{folder.database.name}-wal")
+    if wal.exists() and wal.stat().st_size:
+        raise DamagedState(folder.database, f"it is missing, though {wal.name} is there")
     with closing(sqlite3.connect(":memory:")) as draft:
         draft.executescript(SCHEMA)
         durable.replace_file(folder.database, draft.serialize())
@@ -81,13 +92,16 @@ def _create(folder: Folder) -> None:
 class Store:
     """The journal holds every input since the snapshots were taken, and nothing older."""
 
-    def __init__(self, folder: Folder, database: sqlite3.Connection, full_flag: IO[bytes]) -> None:
-        self.folder = folder
+    def __init__(self, folder: Folder, database: sqlite3.Connection, full_flag: IO[bytes], damage: list[str]) -> None:
+        self.folder, self.damage = folder, damage
         self._full_flag = full_flag
         self._database = database
         self._changes: dict[Hashable, tuple[str, tuple[Any, ...]]] = {}
         self._order = itertools.count()
         self.journal_bytes = 0
+        self._mend_rows()
+        logged = database.execute("SELECT max(recorded) FROM alerts").fetchone
+        self._clock = durable.SteadyClock(self.fact("clock", int) or min(logged()[0] or now(), now()))
         (self.outbox_depth,) = database.execute("SELECT count(*) FROM outbox").fetchone()
         self._posted = 0
         self._delivered: set[int] = set()
@@ -103,12 +117,29 @@ class Store:
 
     # What the last run left.
 
-    def verify(self) -> None:
-        """SQLite notices damage to its own structure, but not to the bytes that it keeps."""
-        for table in ("facts", "snapshots", "journal"):
-            for key, checksum, content in self._database.execute(f"SELECT * FROM {table}"):
-                if not isinstance(content, bytes) or zlib.crc32(content) != checksum:
-                    raise DamagedState(self.folder.database, f"{key} in {table} does not match its checksum")
+    def _mend_rows(self) -> None:
+        """One bad row must not stop the daemon. It is put right, or else set aside in a file of its own."""
+        for table, (columns, loss) in _CHECKED.items():
+            query = (
+                f"SELECT rowid, checksum, checksum({columns}), * FROM {table} WHERE checksum IS NOT checksum({columns})"
+            )
+            column = columns.rpartition(" ")[2]
+            for row, stored, found, key, *_ in self._database.execute(query).fetchall():
+                (content,) = self._database.execute(f"SELECT {column} FROM {table} WHERE rowid = ?", (row,)).fetchone()
+                if (
+                    type(stored) is int
+                    and type(content) is bytes
+                    and (sound := durable.repaired(content, stored ^ found))
+                ):
+                    self._database.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (sound, row))
+                    self._database.execute(f"UPDATE {table} SET checksum = checksum({columns}) WHERE rowid = ?", (row,))
+                    outcome = "had one flipped bit, which was put right"
+                else:
+                    kept = self.folder.path / f".damaged-{table}-{row}"
+                    durable.replace_file(kept, msgspec.msgpack.encode([key, content]))
+                    self._database.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
+                    outcome = f"does not match its checksum, and is set aside as {kept.name}, so {loss}"
+                self.damage.append(f"{self.folder.database} is damaged: {key} in {table} {outcome}.")
 
     def fact(self, name: str, kind: type[T]) -> T | None:
         found = self._database.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
@@ -116,6 +147,9 @@ class Store:
 
     def snapshots(self) -> Iterator[tuple[str, bytes]]:
         return self._database.execute("SELECT asset, snapshot FROM snapshots")
+
+    def shown(self) -> list[str]:
+        return [asset for (asset,) in self._database.execute("SELECT asset FROM states")]
 
     def entries(self) -> Iterator[bytes]:
         for (entry,) in self._database.execute("SELECT entry FROM journal ORDER BY number"):
@@ -141,20 +175,27 @@ class Store:
 
     def post(self, topic: str, payload: bytes) -> None:
         self._posted += 1
-        self._change(None, "INSERT INTO outbox (made, topic, payload) VALUES (?, ?, ?)", now(), topic, payload)
+        self._change(
+            None, "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?)", now(), topic, payload, checksum(topic, payload)
+        )
 
-    def mark_delivered(self, number: int) -> None:
+    def mark_delivered(self, number: int) -> bool:
+        """Returns whether that is news."""
+        if number in self._delivered:
+            return False
         self._delivered.add(number)
         self._change(("delivered", number), "DELETE FROM outbox WHERE number = ?", number)
+        return True
 
     # Other changes. None is on disk before `commit`.
 
     def journal(self, entry: bytes) -> None:
         self.journal_bytes += len(entry)
-        self._change(None, "INSERT INTO journal (checksum, entry) VALUES (?, ?)", zlib.crc32(entry), entry)
+        self._change(None, "INSERT INTO journal (checksum, entry) VALUES (?, ?)", checksum(entry), entry)
 
     def log_alert(self, asset: str, time: int, message: bytes, *, shadow: bool) -> None:
-        self._change(None, "INSERT INTO alerts VALUES (?, ?, ?, ?, ?)", time, now(), asset, shadow, message.decode())
+        row = time, now(), asset, shadow, message.decode(), checksum(message)
+        self._change(None, "INSERT INTO alerts VALUES (?, ?, ?, ?, ?, ?)", *row)
 
     def log_notice(self, time: int, message: bytes) -> None:
         self._change(None, "INSERT INTO notices VALUES (?, ?)", time, message.decode())
@@ -174,7 +215,7 @@ class Store:
 
     def remember(self, name: str, value: object) -> None:
         content = msgspec.msgpack.encode(value)
-        self._change(("fact", name), "REPLACE INTO facts VALUES (?, ?, ?)", name, zlib.crc32(content), content)
+        self._change(("fact", name), "REPLACE INTO facts VALUES (?, ?, ?)", name, checksum(content), content)
 
     def checkpoint(self, snapshots: Mapping[str, bytes | None], keep_alerts: int) -> None:
         """Put snapshots in the journal's place. None removes an asset's."""
@@ -183,14 +224,15 @@ class Store:
                 self._change(("snapshot", asset), "DELETE FROM snapshots WHERE asset = ?", asset)
             else:
                 query = "REPLACE INTO snapshots VALUES (?, ?, ?)"
-                self._change(("snapshot", asset), query, asset, zlib.crc32(snapshot), snapshot)
-        self.journal_bytes = 0
+                self._change(("snapshot", asset), query, asset, checksum(snapshot), snapshot)
+        self.journal_bytes, oldest = 0, self._clock.now() - keep_alerts
+        self.remember("clock", self._clock.reached)
         self._change("old journal", "DELETE FROM journal")
         self._change("old answers", "DELETE FROM answers WHERE time < ?", now() - HOUR)
-        self._change("old notices", "DELETE FROM notices WHERE time < ?", now() - keep_alerts)
-        self._change("old actions", "DELETE FROM actions WHERE time < ?", now() - keep_alerts)
+        self._change("old notices", "DELETE FROM notices WHERE time < ?", oldest)
+        self._change("old actions", "DELETE FROM actions WHERE time < ?", oldest)
         # By both clocks, so that neither a replayed recording nor a wrong date on a gateway loses its alerts.
-        self._change("old alerts", "DELETE FROM alerts WHERE time < ?1 AND recorded < ?1", now() - keep_alerts)
+        self._change("old alerts", "DELETE FROM alerts WHERE time < ?1 AND recorded < ?1", oldest)
 
     def commit(self) -> None:
         """Raises OSError if the disk takes no more. The changes then stay, for the next attempt."""

@@ -20,6 +20,6 @@ def run(settings: Settings) -> None:
     It runs until SIGTERM or Ctrl-C, and reads its settings again on SIGHUP. An asset without a model is recorded until
     `forefault refresh` can learn it. To score without publishing alerts, add --set alerts.shadow=true.
     """
-    from daemon.engine.running import run_daemon
+    from daemon.startup import run_daemon
 
     run_daemon(settings)

@@ -56,6 +56,7 @@ groups:
         expr: |
           max by (instance, asset) (forefault_asset_state{state=~"warming_up|no_data"})
           unless on (instance, asset) forefault_alerts_open{kind="no_data"}
+          unless on (instance, asset) forefault_routine_silence
           unless on (instance) forefault_ready == 0
         for: 2h
         labels: {severity: warning, team: server}

@@ -156,6 +156,10 @@ tests:
         values: 1x130
       - series: 'forefault_asset_state{job="forefault", instance="a", asset="standby-pump", state="stopped"}'
         values: 1x130
+      - series: 'forefault_asset_state{job="forefault", instance="a", asset="day-shift-pump", state="no_data"}'
+        values: 1x130
+      - series: 'forefault_routine_silence{job="forefault", instance="a", asset="day-shift-pump"}'
+        values: 1x130
       - series: 'forefault_asset_state{job="forefault", instance="disconnected", asset="pump-9", state="no_data"}'
         values: 1x130
       - series: 'forefault_ready{job="forefault", instance="disconnected"}'

@@ -207,10 +207,12 @@ class Incoming:
             self._db.close()
 
     def _sound(self, what: str, kind: type[T], asset: str, content: Any, checksum: object) -> T | None:
-        if isinstance(content, bytes) and checksum in ("none", _checksum(asset, content)):
-            return msgspec.msgpack.decode(content, type=kind)
-        self._name(f"{self.path} is damaged: a row of {what} of {asset} does not match its checksum, and is left out.")
-        return None
+        sound = content if isinstance(content, bytes) else None
+        if sound is None or checksum not in ("none", found := _checksum(asset, sound)):
+            sound = durable.repaired(sound, checksum ^ found) if sound and type(checksum) is int else None
+            outcome = "is left out" if sound is None else "had one flipped bit, which was put right"
+            self._name(f"{self.path} is damaged: a row of {what} of {asset} {outcome}.")
+        return None if sound is None else msgspec.msgpack.decode(sound, type=kind)
 
     def _name(self, damage: str) -> None:
         if damage not in self.damage:

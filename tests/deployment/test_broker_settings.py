@@ -42,3 +42,9 @@ def test_the_queue_for_an_absent_client_holds_more_than_the_default(tmp_path, sh
             broker.publish([("sensors/end", "")])
             wait_for("the end of the queue", lambda: "sensors/end" in heard)
     assert (heard.count("sensors/p") == sent) is all_kept
+
+
+def test_no_password_crosses_the_network_in_the_clear():
+    listeners = (SHIPPED / "access.conf").read_text().split("\nlistener ")[1:]
+    assert len(listeners) == 2
+    assert all("\ncertfile " in one or one.split("\n")[0].endswith(" 127.0.0.1") for one in listeners)

@@ -1,7 +1,7 @@
 import gzip
 import json
 import socket
-from contextlib import closing
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -97,3 +97,10 @@ def test_a_port_in_use_names_the_setting(served):
     taken = MetricsSettings(port=served[0].port)
     with pytest.raises(ForefaultError, match=rf"{taken.port}: .* metrics\.port of its own"), serve(taken, View):
         pass
+
+
+def test_stuck_clients_make_way_and_do_not_pile_up(served, get):
+    with ExitStack() as stack:
+        stuck = [stack.enter_context(socket.create_connection(("127.0.0.1", served[0].port), 5)) for _ in range(80)]
+        assert get("/healthz")[0] == 200
+        assert [client.recv(1) for client in stuck[:16]] == [b""] * 16

@@ -1,5 +1,6 @@
 """TLS, client certificates, WebSockets and passwords, each against mosquitto."""
 
+import ssl
 import subprocess
 
 import pytest
@@ -132,3 +133,33 @@ def test_daemon_reports_a_wrong_password_and_gets_in_once_it_is_mended(site, tmp
         daemon.until("it says why", lambda: "refused the user name or password" in daemon.get("/readyz")[1])
         password.write_text(PASSWORD)
         daemon.until("it is ready", lambda: daemon.get("/readyz")[0] == 200)
+
+
+def test_a_ca_that_python_3_13_finds_wanting_is_named_with_a_cure_that_works(tmp_path, monkeypatch):
+    def openssl(line):
+        subprocess.run(f"openssl {line}".split(), cwd=tmp_path, check=True, capture_output=True)
+
+    def strict(usual=ssl.create_default_context, **options):
+        context = usual(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    def refusal():
+        lines = f"listener {port} {HOST}\ncertfile {tmp_path}/broker.crt\nkeyfile {tmp_path}/broker.key"
+        settings = settings_from({"mqtt": {"host": "localhost", "port": port, "ca_file": str(tmp_path / "ca.crt")}})
+        with Broker(tmp_path, extra=lines):
+            try:
+                connect(settings).disconnect()
+            except BrokerError as error:
+                return str(error)
+
+    key, port = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes", free_port()
+    signing = "x509 -req -in broker.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out broker.crt -days 2"
+    openssl(f"req -new -x509 -days 2 -extensions v3_ca {key} -subj /CN=ca -keyout ca.key -out ca.crt")
+    openssl(f"req -new {key} -subj /CN=localhost -keyout broker.key -out broker.csr")
+    openssl(signing)
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    said = refusal()
+    assert "From 3.13 on" in said
+    openssl(f"{said.partition(': openssl ')[2]} -subj /CN=ca")
+    assert refusal() is None

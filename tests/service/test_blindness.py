@@ -2,16 +2,23 @@
 
 import json
 import signal
+import time
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from daemon.demo.broker import EmbeddedBroker
 from daemon.store.reading import read_notices
+from daemon.store.writing import open_store
+from forefault.history import History
+from forefault.pipeline.monitor import Monitor
+from forefault.settings import settings_from
+from forefault.times import format_time, now, parse_time
 from tests.support import faults
 from tests.support.broker import Broker, free_port, program, wait_for
 from tests.support.daemon import Daemon
-from tests.support.pumps import as_messages, backtest_alerts, comparable, events, running
+from tests.support.pumps import LIVE, as_messages, backtest_alerts, comparable, events, running
 from tests.support.relay import Relay
 
 USERS = {"forefault": "a", "plant": "b"}
@@ -205,3 +212,87 @@ def test_fault_in_scoring_one_asset_shows_and_stops_no_other(state, broker):
         broker.publish(as_messages({asset: running(asset, 2) for asset in ("pump-1", "pump-2")}))
         assert "Scoring failed" in daemon.until_asset("pump-1", state="model_error").reason
         daemon.until_asset("pump-2", state="normal")
+
+
+def test_a_link_that_keeps_dropping_does_not_hold_back_no_data(state, broker):
+    patience = ("alerts.no_data_after=3s", "stream.lateness=0s")
+    with Relay(broker.port) as relay, Daemon(state, relay.port, *patience) as daemon:
+        for _ in range(2):  # A third drop so soon would look like a twin's doing.
+            time.sleep(1.2)
+            relay.mend()
+            dropped = now()
+        daemon.until("the alerts", lambda: len(daemon.alerts()) == 2)
+    assert all(parse_time(alert["since"]) < dropped - 1000 for alert in daemon.alerts())
+
+
+def test_assets_that_go_silent_together_are_one_alert_and_one_that_stays_silent_gets_its_own(tmp_path, broker):
+    names = [f"fan-{number}" for number in range(5)]
+    settings = ("alerts.no_data_after=2s", "stream.lateness=0s", "window=2s", "step=1s")
+
+    def heard_from(assets):
+        broker.publish((f"sensors/{name}", {"ts": now() - age, "flow": 1}) for name in assets for age in (1500, 700, 0))
+
+    with broker.subscriber("forefault/+/alert") as heard, Daemon(tmp_path / "state", broker.port, *settings) as daemon:
+        heard_from(names)
+        daemon.until("each has its alert", lambda: len(daemon.alerts()) == 5)
+        assert {daemon.asset(name).state for name in names} == {"no_data"}
+        daemon.kill()
+        daemon.start()
+        heard_from(names[:4])
+        wait_for("the last one's alert", lambda: heard.json("fan-4/alert"))
+    told = [(alert["asset"], alert["event"], alert["assets"]) for alert in comparable(heard.json())]
+    assert told[:2] == [("fan-0", "raised", names), ("fan-0", "cleared", [])]
+    assert told[-1] == ("fan-4", "raised", [])
+    assert all(name in heard.json()[0]["summary"] for name in names)
+    assert not heard.json("fan-1/alert")
+
+
+def test_junk_topics_are_one_notice_lock_no_model_out_and_expire(state, broker):
+    with Daemon(state, broker.port, "limits.assets=30", "assets.valve.threshold=4", *IMPATIENT) as daemon:
+        broker.publish((f"sensors/junk-{number}", {"x": 1}) for number in range(50))
+        broker.publish([*as_messages({"pump-1": running("pump-1", 1)}), ("sensors/valve", {"x": 1})])
+        daemon.until_asset("pump-1", last_reading=LIVE + 59 * 60_000)
+        daemon.until("they are gone", lambda: daemon.asset("junk-0") is None and daemon.asset("valve"))
+    assert notices(state) == [("junk_topics", "raised")]
+    assert not [alert for alert in daemon.alerts() if alert["asset"].startswith("junk")]
+
+
+@pytest.mark.parametrize(("queue", "lost"), [(60, True), (1000, False)])
+def test_what_the_brokers_queue_could_not_hold_is_named(tmp_path, queue, lost):
+    """The daemon is away for 40 minutes. Its clock skips them, as the readings' does."""
+    state, start = tmp_path / "state", now()
+
+    def minutes(first, end):
+        times = range(start + first * 60_000, start + end * 60_000, 60_000)
+        broker.publish((f"sensors/fan-{n}", {"ts": moment, "flow": 1}) for moment in times for n in range(3))
+
+    with Broker(tmp_path, shipped=False, extra=f"max_queued_messages {queue}") as broker:
+        with Daemon(state, broker.port) as daemon:
+            minutes(-9, 1)
+            daemon.until_handled(30)
+            daemon.stop()
+        minutes(1, 40)
+        with Daemon(state, broker.port, fault=faults.forty_minutes_later) as daemon:
+            daemon.until_handled(60)
+            minutes(40, 43)
+            daemon.until_asset("fan-2", last_reading=start + 42 * 60_000)
+            daemon.stop()
+    said = [notice["summary"] for notice in read_notices(state)]
+    period = " to ".join(format_time((start + minute * 60_000) // 1000 * 1000) for minute in (20, 40))
+    assert [period in text and "max_queued_messages" in text for text in said] == [True] * lost
+
+
+def test_a_backlog_without_times_is_recorded_and_not_scored_as_if_it_were_the_present(state, broker):
+    lines = [msgspec.json.decode(payload) for _, payload in as_messages({"pump-1": running("pump-1", 0.5)})]
+    untimed = [("sensors/pump-1", {key: value for key, value in line.items() if key != "ts"}) for line in lines]
+    with Daemon(state, broker.port) as daemon:
+        daemon.stop()
+    broker.publish(untimed)
+    with Daemon(state, broker.port, fault=faults.forty_minutes_later) as daemon:
+        daemon.until_handled(30)
+        daemon.stop()
+    with open_store(state) as store:
+        monitor = Monitor("pump-1", settings_from(), None, msgspec.msgpack.decode(dict(store.snapshots())["pump-1"])[2])
+    monitor.finish()
+    assert (len(History(state).readings("pump-1")), monitor.counts.readings) == (30, 6)
+    assert "not scored" in daemon.log

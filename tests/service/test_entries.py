@@ -1,6 +1,6 @@
 import pytest
 
-from daemon.engine.entries import Arrived, decode_entry, encode_entry
+from daemon.store.journal import Arrived, decode_entry, encode_entry
 
 
 @pytest.mark.parametrize(("count", "most_bytes"), [(1, 100), (5000, 100_000)])

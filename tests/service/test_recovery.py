@@ -2,6 +2,7 @@
 
 import resource
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import pytest
 
 from benchmarks.drill import drill
 from daemon.store.layout import Folder
+from daemon.store.reading import read_notices
+from daemon.store.writing import open_store
 from forefault.history import History
 from tests.support.broker import Broker, wait_for
 from tests.support.daemon import Daemon
@@ -173,11 +176,59 @@ def scribble(file):
     file.write_bytes(b"not a database" * 500)
 
 
-def flip_a_bit(file):
-    ((snapshot,),) = query(file.parents[1], "SELECT snapshot FROM snapshots WHERE asset = 'pump-1'")
-    content = bytearray(file.read_bytes())
-    assert snapshot[-60:] in content
-    file.write_bytes(content.replace(snapshot[-60:], snapshot[-60:-1] + bytes([snapshot[-1] ^ 1])))
+def spoil(state, table, column, bits):
+    """Flip bits in the middle of the first row."""
+    ((row, content),) = query(state, f"SELECT rowid, CAST({column} AS BLOB) FROM {table} LIMIT 1")
+    spoiled = bytearray(content)
+    spoiled[len(content) // 2] ^= bits
+    kind = "TEXT" if column == "message" else "BLOB"
+    query(state, f"UPDATE {table} SET {column} = CAST(x'{spoiled.hex()}' AS {kind}) WHERE rowid = {row}")
+
+
+def flip_in_the_log(state):
+    log = Folder(state).database.with_name("state.db-wal")
+    content = bytearray(log.read_bytes())
+    content[5000] ^= 1
+    log.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("damage", "words", "alerts"),
+    [
+        (flip_in_the_log, "state.db-wal is damaged", 1),
+        (lambda state: spoil(state, "journal", "entry", 0x10), "put right", 1),
+        (lambda state: spoil(state, "snapshots", "snapshot", 0x11), "pump-1 in snapshots does not match", 0),
+    ],
+)
+def test_damage_is_named_and_what_is_sound_is_kept(state, broker, damage, words, alerts):
+    with Daemon(state, broker.port) as daemon:
+        broker.publish(as_messages({"pump-1": running("pump-1", 3, [(2, 4)])}))
+        daemon.until_asset("pump-1", state="alerting")
+        daemon.until("the checkpoint", lambda: not query(state, "SELECT * FROM journal"))
+        broker.publish(as_messages({"pump-2": running("pump-2", 0.1)}))
+        daemon.until_handled(186)
+        daemon.kill()
+        damage(state)
+        daemon.start()
+        daemon.until("it says so", lambda: any(words in notice["summary"] for notice in read_notices(state)))
+        assert len(daemon.asset("pump-1").alerts) == alerts
+        assert daemon.asset("pump-2").last_reading == LIVE + 5 * 60_000
+
+
+def test_a_damaged_alert_in_the_log_is_left_out_and_a_wrong_clock_deletes_none(state, broker, cli, caplog, monkeypatch):
+    with Daemon(state, broker.port) as daemon:
+        broker.publish(as_messages({"pump-1": running("pump-1", 8, [(2, 3)])}))
+        daemon.until("the alert has ended", lambda: "cleared" in events(daemon.alerts()))
+        daemon.stop()
+    logged = daemon.alerts()
+    spoil(state, "alerts", "message", 0x81)
+    assert logged[0]["id"] in cli("alerts", "--events").stdout
+    assert "is damaged" in caplog.text
+    monkeypatch.setattr(time, "time_ns", lambda real=time.time_ns: real() + 10 * 365 * 86_400 * 10**9)
+    with open_store(state) as store:
+        store.checkpoint({}, 1100 * 86_400_000)
+        store.commit()
+    assert daemon.alerts() == logged[1:]
 
 
 @pytest.mark.parametrize(
@@ -186,8 +237,7 @@ def flip_a_bit(file):
         (scribble, "is damaged"),
         (lambda file: file.write_bytes(b""), "is damaged"),
         (lambda file: file.write_bytes(file.read_bytes()[:9000]), "is damaged"),
-        (flip_a_bit, "checksum"),
-        (lambda file: query(file.parents[1], "PRAGMA user_version = 2"), "format 2"),
+        (lambda file: query(file.parents[1], "PRAGMA user_version = 3"), "format 3"),
     ],
 )
 def test_damaged_or_newer_state_is_named_and_kept(state, broker, damage, words):

@@ -4,6 +4,7 @@ import getpass
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -151,6 +152,52 @@ class Broker:
             client.subscribe([(topic, 1) for topic in filters])
             assert subscribed.wait(60)
             yield heard
+
+
+class RabbitMQ(Broker):
+    """The one in $FOREFAULT_TEST_RABBITMQ. `forefault` may not write the topics that match `denied`."""
+
+    def __init__(self, folder, denied, extra=""):
+        self.port, self.folder, self.users = free_port(), Path(folder), {"plant": "b", "forefault": "a"}
+        self.log, everything = self.folder / "log", {"vhost": "/", "read": ".*", "write": ".*"}
+        definitions = {
+            "vhosts": [{"name": "/"}],
+            "users": [{"name": name, "password": password, "tags": []} for name, password in self.users.items()],
+            "permissions": [everything | {"user": name, "configure": ".*"} for name in self.users],
+            "topic_permissions": [
+                everything | {"user": "forefault", "exchange": "amq.topic", "write": f"^(?!{denied})"}
+            ],
+        }
+        (self.folder / "definitions.json").write_text(json.dumps(definitions))
+        (self.folder / "plugins").write_text("[rabbitmq_mqtt].")
+        (self.folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp = none\nmqtt.listeners.tcp.1 = {HOST}:{self.port}\n"
+            f"distribution.listener.interface = {HOST}\nload_definitions = {self.folder}/definitions.json\n{extra}\n"
+        )
+
+    def start(self):
+        prefix = Path(os.environ["FOREFAULT_TEST_RABBITMQ"])
+        files = {
+            "CONFIG_FILE": "rabbitmq.conf",
+            "ENABLED_PLUGINS_FILE": "plugins",
+            "MNESIA_BASE": "db",
+            "LOG_BASE": ".",
+        }
+        env = os.environ | {f"RABBITMQ_{key}": str(self.folder / name) for key, name in files.items()}
+        env |= {"RABBITMQ_NODENAME": "test@localhost", "RABBITMQ_DIST_PORT": str(free_port()), "HOME": str(self.folder)}
+        env |= {"ERL_EPMD_ADDRESS": HOST, "ERL_EPMD_PORT": str(free_port()), "PATH": f"{prefix}/bin:{env['PATH']}"}
+        # The port mapper is started here, as one that RabbitMQ started would outlive it.
+        line = f"{prefix}/lib/erlang/bin/epmd & ERL_AFLAGS='+S 1 +sbwt none' {prefix}/lib/rabbitmq/sbin/rabbitmq-server"
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(line, shell=True, env=env, stdout=log, stderr=log, start_new_session=True)
+        wait_for(
+            "RabbitMQ to start", lambda: self.process.poll() is not None or "completed with" in self.log.read_text()
+        )
+        assert self.process.poll() is None, self.log.read_text()
+
+    def kill(self):
+        os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
 
 
 class Heard(list):

@@ -20,7 +20,7 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 # Importing torch for each daemon would be most of the suite's time, so they are forked from one that has.
 _WARM = multiprocessing.get_context("forkserver")
-_WARM.set_forkserver_preload([__name__, "pytest", "daemon.engine.running", "daemon.engine.service", "lstm_model.model"])
+_WARM.set_forkserver_preload([__name__, "pytest", "daemon.startup", "daemon.service", "lstm_model.model"])
 
 
 def _run_forked(arguments, log_file, env, fault):

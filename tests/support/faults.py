@@ -1,5 +1,7 @@
 """Ways to break one part of a daemon under test, for `Daemon(fault=...)`."""
 
+import time
+
 from daemon.link.link import Link
 from daemon.observe.endpoint import Endpoint
 from forefault.history.archive import Archive
@@ -15,7 +17,7 @@ def in_a_callback():
 
 
 def in_the_endpoint():
-    Endpoint.service_actions = _fail
+    Endpoint.serve_forever, Endpoint.shutdown = _fail, lambda _: None
 
 
 def in_the_history_thread():
@@ -25,3 +27,8 @@ def in_the_history_thread():
 def in_scoring_pump_1():
     feed = Monitor.feed
     Monitor.feed = lambda self, *given, **named: (_fail if self.asset == "pump-1" else feed)(self, *given, **named)
+
+
+def forty_minutes_later():
+    real = time.time_ns
+    time.time_ns = lambda: real() + 40 * 60 * 10**9

@@ -225,7 +225,8 @@ def test_damaged_incoming_file_is_named_and_kept(tmp_path):
     assert (tmp_path / "history/incoming.db").read_bytes() == b"not a database" * 100
 
 
-def test_a_flipped_bit_in_incoming_history_is_named_and_costs_only_its_row(tmp_path, caplog):
+@pytest.mark.parametrize(("bits", "lost"), [(0x10, 0), (0x11, 60)])
+def test_damage_in_incoming_history_is_named_and_costs_its_row_at_most(tmp_path, caplog, bits, lost):
     readings, state = pump(3 * HOUR), tmp_path / "copy"
     with closing(HistoryWriter(tmp_path / "state", HistorySettings())) as writer:
         for hour in range(3):
@@ -235,11 +236,11 @@ def test_a_flipped_bit_in_incoming_history_is_named_and_costs_only_its_row(tmp_p
         with closing(sqlite3.connect(tmp_path / "state/history/incoming.db")) as database:
             database.execute("VACUUM INTO ?", [str(state / "history/incoming.db")])
     file, value = state / "history/incoming.db", readings.values[70:80, 1].tobytes()
-    file.write_bytes(file.read_bytes().replace(value, bytes([value[0] ^ 1]) + value[1:]))
+    file.write_bytes(file.read_bytes().replace(value, bytes([value[0] ^ bits]) + value[1:]))
     with closing(HistoryWriter(state, HistorySettings())) as writer:
         pass
     assert "incoming.db is damaged" in writer.damage[0] in caplog.text
-    assert_same(History(state).readings("pump"), Readings.join([readings[:60], readings[120:]]))
+    assert_same(History(state).readings("pump"), Readings.join([readings[:60], readings[60 + lost :]]))
 
 
 def test_one_asset_that_cannot_be_filed_is_reported_and_loses_nothing(tmp_path, monkeypatch):

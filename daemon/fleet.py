@@ -8,13 +8,18 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
+from functools import partial
 
-from daemon.engine.actions import carry_out, read_command
-from daemon.engine.assets import Asset
-from daemon.engine.entries import Arrived, Entry, Feed, Requested, Resumed, Switched, Tick
+import numpy as np
+
+from daemon.actions import carry_out, read_command
+from daemon.assets import Asset
 from daemon.formats import Decoder, Reason
 from daemon.formats.decoder import Message
+from daemon.outages import Outages
+from daemon.store.journal import Arrived, Entry, Feed, Requested, Resumed, Switched, Tick
 from daemon.store.requests import Answer, Request
 from daemon.topics import Topics
 from forefault.history import HistoryWriter
@@ -22,7 +27,10 @@ from forefault.pipeline.messages import Alert
 from forefault.pipeline.monitor import Output
 from forefault.readings import Readings
 from forefault.settings import Settings
+from forefault.times import HOUR
 from lstm_model.versions import ModelStore
+
+JUNK_EXPIRES = 25 * HOUR  # So that an asset which reports once a day is none.
 
 
 @dataclass
@@ -31,7 +39,9 @@ class Effects:
 
     alerts: list[tuple[Alert, bool]] = field(default_factory=list)  # With whether it was in shadow mode.
     answers: list[tuple[Request, Answer]] = field(default_factory=list)
-    changed: set[str] = field(default_factory=set)  # Assets.
+    changed: set[str] = field(default_factory=set)  # Assets,
+    decided: set[str] = field(default_factory=set)  # and those of them with a new score.
+    fed: list[tuple[str, Readings]] = field(default_factory=list)
     appeared: list[str] = field(default_factory=list)
     rejections: list[tuple[str, str, str | None, int]] = field(default_factory=list)  # Topic, reason, detail, count.
     rebirths: list[tuple[str, bytes]] = field(default_factory=list)
@@ -43,43 +53,57 @@ class Effects:
 
 class Fleet:
     def __init__(self, settings: Settings, decoder: Decoder, models: ModelStore, history: HistoryWriter) -> None:
-        self.settings, self.decoder, self.models, self.history = settings, decoder, models, history
+        self.models, self.history = models, history
         self.assets: dict[str, Asset] = {}
         self.retired: dict[str, str | None] = {}  # With the version that each last ran.
+        self.junk: set[str] = set()  # Assets that were heard for a moment, and have gone silent.
+        self.outages = Outages()
         self.unsaved: set[str] = set()  # Assets that differ from their snapshots.
         self.waiting: list[Message] = []
         self.effects = Effects()
         self._arrivals: list[tuple[int, int]] = []
-        self._due: int | None = None
+        self._dues: dict[str, int] = {}
+        self._stale_dues: set[str] = set()
+        self.configure(settings, decoder)
 
     @property
     def due(self) -> int:
         """The earliest time at which a tick would do anything."""
-        if self._due is None:
-            self._due = min([asset.monitor.due for asset in self.assets.values()], default=sys.maxsize)
-        return self._due
+        for name in self._stale_dues & self.assets.keys():
+            asset = self.assets[name]
+            self._dues[name] = due = asset.monitor.due
+            if asset.monitor.memory.silence.current and asset.is_passing:
+                self.junk.add(name)
+                self._dues[name] = min(due, (asset.monitor.arrived or 0) + JUNK_EXPIRES)
+            else:
+                self.junk.discard(name)
+        self._stale_dues.clear()
+        return min(min(self._dues.values(), default=sys.maxsize), self.outages.due)
+
+    def add(self, name: str, snapshot: bytes | None = None) -> Asset:
+        asset = self.assets[name] = Asset(name, self.settings, self.models, snapshot)
+        asset.configured = self._is_configured(name)
+        self._stale_dues.add(name)
+        return asset
 
     def take_effects(self) -> Effects:
         effects, self.effects = self.effects, Effects()
         return effects
 
     def apply(self, entry: Entry) -> None:
-        self._due = None
         match entry:
             case Arrived(messages):
                 self.waiting += messages
                 self._arrivals.append((messages[-1][2], len(messages)))
-            case Feed(backlog):
-                self._feed(backlog)
-            case Tick(now):
+            case Feed(backlog, queued) if self.waiting:
+                self._feed(backlog, queued)
+            case Tick(now) if self.due <= now:
+                self._tick(now)
+            case Resumed(now, since, jumped):
                 for asset in self.assets.values():
-                    if asset.monitor.due <= now:
-                        self._note(asset, asset.guarded(asset.monitor.tick, now))
-            case Resumed(now):
-                for asset in self.assets.values():
-                    asset.monitor.resume(now)
-                self.unsaved.update(self.assets)
-                self.effects.changed.update(self.assets)
+                    asset.monitor.resume(now, since, jumped=jumped)
+                    self._note(asset, None)
+                self.outages.resume(now)
             case Switched(name, version):
                 asset = self._asset(name)
                 self._note(asset, asset.switch(version))
@@ -88,17 +112,50 @@ class Fleet:
 
     def configure(self, settings: Settings, decoder: Decoder) -> None:
         """Not an entry: a checkpoint follows at once, so the journal never spans two sets of settings."""
-        self.settings, self.decoder, self._due = settings, decoder, None
+        self.settings, self.decoder = settings, decoder
+        decoder.reserve(self._needs)
         self.history.configure(settings.history)
         for asset in self.assets.values():
+            asset.configured = self._is_configured(asset.name)
+            self._stale_dues.add(asset.name)
             for output in asset.configure(settings):
                 self._note(asset, output)
 
-    def _feed(self, backlog: bool) -> None:
+    def _is_configured(self, name: str) -> bool:
+        return name in self.settings.assets or name in self.decoder.listed_assets
+
+    def _needs(self, name: str) -> Container[str] | None:
+        asset = self.assets.get(name)
+        if asset and asset.model:
+            return asset.model.layout.names
+        return self.settings.sensors if (asset and asset.refusal) or self._is_configured(name) else None
+
+    def _tick(self, now: int) -> None:
+        crowded = len(self.assets) >= self.settings.limits.assets
+        for name in sorted(name for name, due in self._dues.items() if due <= now):
+            asset = self.assets[name]
+            monitor = asset.monitor
+            if asset.is_passing and now - (monitor.arrived or now) >= (
+                monitor.silence.limit if crowded else JUNK_EXPIRES
+            ):
+                self._note(asset, asset.guarded(monitor.retire, now))
+                self._remove(name)
+            else:
+                self._note(asset, asset.guarded(monitor.tick, now, partial(self.outages.around, asset, self.assets)))
+        for asset, together in self.outages.left_over(self.assets, now):
+            self._note(asset, asset.guarded(asset.monitor.speak, together))
+
+    def _remove(self, name: str) -> None:
+        del self.assets[name]
+        self._dues.pop(name, None)
+        self.junk.discard(name)
+        self.decoder.forget(name)
+
+    def _feed(self, backlog: bool, queued: bool) -> None:
         messages, self.waiting, now = self.waiting, [], self._arrivals[-1][0]
         self.effects.arrivals += self._arrivals
         self._arrivals = []
-        decoded = self.decoder.decode(messages)
+        decoded = self.decoder.decode(messages, queued=queued)
         self.effects.readings += decoded.count
         self.effects.fates["retained"] += sum([message[3] for message in messages])
         self.effects.rebirths += decoded.rebirths
@@ -106,16 +163,26 @@ class Fleet:
             self.effects.rejections.append((topic, reason, None if reason.routine else detail, count))
         for name, units in decoded.units.items():
             self.history.add_units(name, units)
+        for name, readings in decoded.queued.items():
+            # Their times are estimates, so they are only recorded. The last values still stand now.
+            asset, values = self._record(name, readings), readings.values[::-1]
+            last = values[(values == values).argmax(axis=0), np.arange(values.shape[1])]
+            self._note(
+                asset, asset.guarded(asset.monitor.feed, Readings(readings.sensors, np.array([now]), last[None]), now)
+            )
         for name, readings in decoded.readings.items():
-            self._feed_asset(self.assets.get(name) or self._asset(name), readings, now, backlog)
+            asset = self._record(name, readings)
+            self._note(asset, asset.guarded(asset.monitor.feed, readings, now, backlog=backlog))
         if self.settings.mqtt.commands:
             self._obey(messages)
 
-    def _feed_asset(self, asset: Asset, readings: Readings, now: int, backlog: bool) -> None:
-        self.history.add(asset.name, readings)
+    def _record(self, name: str, readings: Readings) -> Asset:
+        asset = self.assets.get(name) or self._asset(name)
+        self.history.add(name, readings)
+        self.effects.fed.append((name, readings))
         if asset.first_reading is None:
-            asset.first_reading = int(readings.times.min())
-        self._note(asset, asset.guarded(asset.monitor.feed, readings, now, backlog=backlog))
+            asset.first_reading = asset.monitor.memory.silence.first = int(readings.times.min())
+        return asset
 
     def _obey(self, messages: list[Message]) -> None:
         topics = Topics.of(self.settings)
@@ -139,12 +206,12 @@ class Fleet:
         self.effects.answers.append((request, answer))
         self._note(asset, output)
         if request.action == "retire":
-            self.retired[asset.name] = self.assets.pop(asset.name).version
-            self.decoder.forget(asset.name)
+            self.retired[asset.name] = asset.version
+            self._remove(asset.name)
 
     def _asset(self, name: str) -> Asset:
         if name not in self.assets:
-            asset = self.assets[name] = Asset(name, self.settings, self.models)
+            asset = self.add(name)
             self.effects.appeared.append(name)
             if version := self.retired.pop(name, None):
                 self._note(asset, asset.switch(version))
@@ -152,11 +219,16 @@ class Fleet:
 
     def _note(self, asset: Asset, output: Output | None) -> None:
         self.unsaved.add(asset.name)
+        self._stale_dues.add(asset.name)
         self.effects.changed.add(asset.name)
         if fates := asset.new_fates():
             self.effects.fates.update(fates)
         if output:
-            self.effects.decisions += len(output.decisions) if output.decisions is not None else 0
+            if output.decisions is not None:
+                self.effects.decisions += len(output.decisions)
+                self.effects.decided.add(asset.name)
             for alert in output.alerts:
                 self.effects.alerts.append((alert, asset.settings.alerts.shadow))
                 self.history.add_alert(alert)
+                if alert.kind == "no_data" and alert.event == "cleared":
+                    self.outages.end(asset)

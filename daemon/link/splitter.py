@@ -1,24 +1,15 @@
-"""A paho client that takes in readings, and acknowledges them, a batch at a time.
+"""Cut the broker's stream of bytes into messages.
 
 paho spends three system calls and several objects on each message, which is more than all the daemon's other work.
-So the socket is read in large pieces, incoming PUBLISH packets are cut apart here, and every other packet goes on to
-paho, which still runs the session. The underscored names below are paho's; the tests hold them against mosquitto.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
-from paho.mqtt.client import PINGRESP, PUBACK, PUBLISH, MQTTv5
-from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.client import PUBLISH
 
 from daemon.formats.decoder import Message
-from daemon.link.connecting import BrokerClient
-from forefault.times import now
 
-_PIECE = 1 << 18
 _LONGEST_HEAD = 1 << 17  # Room for a topic and properties.
-_ACKNOWLEDGE = bytes([PUBACK, 2])
 
 
 class Splitter:
@@ -90,77 +81,3 @@ def _number(data: bytes, at: int) -> tuple[int, int]:
         at, shift = at + 1, shift + 7
         if data[at - 1] < 128:
             return value, at
-
-
-class BatchClient(BrokerClient):
-    """One connection. Acknowledgements die with it: on another, their numbers would discard new messages."""
-
-    _splitter: Splitter | None = None
-
-    def begin(self, largest_payload: int) -> None:
-        """Take over the reading, once the broker has accepted the connection."""
-        self._splitter = Splitter(has_properties=self.protocol == MQTTv5, largest_payload=largest_payload)
-        self._for_paho = bytearray()
-        self._ended = False
-        self._pings = self.pongs = 0
-        self.bytes_read = 0
-        self.passed_over = 0
-
-    def receive(self, most_bytes: int) -> list[Message]:
-        """What has arrived. Never blocks."""
-        assert self._splitter
-        splitter, arrival = self._splitter, now()
-        while most_bytes > 0 and not self._ended:
-            try:
-                piece = super()._sock_recv(_PIECE)
-                splitter.feed(piece, arrival)
-            except BlockingIOError:
-                break
-            except (OSError, IndexError):
-                piece = b""
-            self._ended = not piece
-            most_bytes -= len(piece)
-            self.bytes_read += len(piece)
-        self._hand_over(splitter.others)
-        messages, splitter.messages, splitter.others = splitter.messages, [], []
-        return messages
-
-    def pass_over(self, most_bytes: int) -> int:
-        """Read on, to keep the connection alive, but neither keep nor ever acknowledge. Returns how many were QoS 0."""
-        assert self._splitter
-        kept, self._splitter.ids = self._splitter.ids, []
-        count = len(self.receive(most_bytes))
-        at_qos_1, self._splitter.ids = len(self._splitter.ids), kept
-        self.passed_over += count
-        return count - at_qos_1
-
-    def acknowledge(self) -> None:
-        """Acknowledge all that `receive` has returned, in one write."""
-        if self._splitter and self._splitter.ids:
-            ids, self._splitter.ids = self._splitter.ids, []
-            self._packet_queue(PUBACK, _ACKNOWLEDGE + _ACKNOWLEDGE.join(ids), 0, 1)
-
-    def ping(self) -> int:
-        """Once `pongs` reaches the number returned, all that the broker had sent by now has been read."""
-        self._send_pingreq()
-        return self._pings
-
-    def _hand_over(self, packets: list[bytes]) -> None:
-        for packet in packets:
-            self.pongs += packet[0] == PINGRESP
-            self._for_paho += packet
-        while (self._for_paho or self._ended) and self.socket():
-            self.loop_read()
-
-    def _send_pingreq(self) -> MQTTErrorCode:
-        self._pings += 1
-        return super()._send_pingreq()
-
-    def _sock_recv(self, bufsize: int) -> Any:
-        if self._splitter is None:
-            return super()._sock_recv(bufsize)
-        if not self._for_paho and not self._ended:
-            raise BlockingIOError
-        taken = self._for_paho[:bufsize]
-        del self._for_paho[:bufsize]
-        return taken

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import shutil
 import time
 from collections import Counter
@@ -11,36 +12,53 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from daemon.engine.fleet import Effects, Fleet
-from daemon.engine.hearing import Hearing
-from daemon.engine.notices import Notices
-from daemon.engine.states import describe
+from daemon.assets import Asset
+from daemon.fleet import Effects, Fleet
 from daemon.formats import Reason
 from daemon.link.link import Link
 from daemon.link.sender import Sender
+from daemon.liveness import Liveness
+from daemon.notices import Notices
 from daemon.store.reading import PULSE_EVERY, Pulse
 from daemon.store.writing import Store
 from daemon.topics import Topics
-from daemon.view import Problem, View
-from forefault.pipeline.messages import Alert, encode
+from daemon.view import AssetView, OpenAlert, Problem, SensorView, View
+from forefault.history import HistoryWriter
+from forefault.pipeline.messages import Alert, State, Status, encode
 from forefault.times import SECOND, now
 
 log = logging.getLogger(__name__)
 
-# A change of state or of an alert is shown at once. A new score alone takes its turn, so a flood costs no more.
-SCORES_A_SECOND, SCORES_AT_ONCE = 150, 64
+# Showing an asset costs as much as twenty messages. A change of its state or of an alert is shown at once. A new score
+# takes its turn, so that a flood costs no more, and mere news of its last reading has a slower one.
+SCORES_A_SECOND, NEWS_A_SECOND, AT_ONCE = 150, 1, 64
+NEWS_WITHIN = 120  # Seconds, however large the fleet.
 MEASURE_DISK_EVERY = 5 * SECOND
 
 
-class Reports:
+class Turns:
+    """A queue of assets, which gives out so many a second, and up to `AT_ONCE` after a pause."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[str, None] = {}
+        self._credit, self._at = float(AT_ONCE), time.monotonic_ns()
+
+    def take(self, a_second: float) -> list[str]:
+        at = time.monotonic_ns()
+        self._credit, self._at = min(self._credit + a_second * max(at - self._at, 0) / 1e9, max(AT_ONCE, a_second)), at
+        taken = list(islice(self.waiting, int(self._credit)))
+        self._credit -= len(taken)
+        return taken
+
+
+class Publisher:
     def __init__(self, view: View, fleet: Fleet, store: Store, sender: Sender) -> None:
         self._view, self._fleet, self._store, self._sender = view, fleet, store, sender
         self.notices = Notices(store)
         self._uncommitted: list[Effects] = []
-        self._urgent = {*fleet.assets, *fleet.retired}
-        self._in_turn: dict[str, None] = {}
+        self._urgent = {*fleet.assets, *fleet.retired, *store.shown()}
+        self._scores, self._news = Turns(), Turns()
         self._blindness: str | None = None
-        self._shown_at = time.monotonic() - 1
         self._pulse = Pulse(0)
         self._disk_measured = 0
         self.configure()
@@ -68,7 +86,7 @@ class Reports:
                 what = "Wrong time" if reason in (Reason.BAD_TIME, Reason.NO_ZONE) else "Skipped"
                 log.warning("%s on %s (%s): %s", what, topic, reason, detail, extra={"topic": topic, "reason": reason})
         for name in effects.changed:
-            self._changed(name)
+            self._changed(name, self._scores if name in effects.decided else self._news)
         if effects.arrivals or effects.decisions:
             self._uncommitted.append(effects)
 
@@ -81,10 +99,15 @@ class Reports:
         held = " (not published)" if alert.suppressed else ""
         log.info("Alert %s %s%s: %s", alert.id, alert.event, held, alert.summary, extra={"asset": alert.asset})
 
-    def _changed(self, name: str) -> None:
+    def _changed(self, name: str, turns: Turns) -> None:
         asset, shown = self._fleet.assets.get(name), self._view.assets.get(name)
-        if asset and shown and (shown.state, shown.model) == (asset.monitor.state, asset.version):
-            self._in_turn[name] = None
+        if (
+            asset
+            and shown
+            and (shown.state, shown.model, shown.model_refused) == (asset.monitor.state, asset.version, asset.refusal)
+        ):
+            turns.waiting[name] = None
+            self._view.heard[name] = asset.monitor.heard or 0
         else:
             self._urgent.add(name)
 
@@ -92,11 +115,8 @@ class Reports:
         if blindness != self._blindness:
             self._blindness = blindness
             self._urgent.update(self._fleet.assets)
-        moment = time.monotonic()
-        # `_shown_at` runs on with each score shown, and may trail the clock by one burst's worth.
-        self._shown_at = max(self._shown_at, moment - SCORES_AT_ONCE / SCORES_A_SECOND)
-        in_turn = list(islice(self._in_turn, max(int((moment - self._shown_at) * SCORES_A_SECOND), 0)))
-        self._shown_at += len(in_turn) / SCORES_A_SECOND
+        news_a_second = max(NEWS_A_SECOND, len(self._fleet.assets) / NEWS_WITHIN)
+        in_turn = self._scores.take(SCORES_A_SECOND) + self._news.take(news_a_second)
         if in_turn or self._urgent:
             self._show(self._urgent.union(in_turn))
             self._urgent.clear()
@@ -104,7 +124,8 @@ class Reports:
     def _show(self, names: Iterable[str]) -> None:
         views = dict(self._view.assets)
         for name in names:
-            self._in_turn.pop(name, None)
+            for pending in (self._scores.waiting, self._news.waiting, self._view.heard):
+                pending.pop(name, None)
             if asset := self._fleet.assets.get(name):
                 status, view = describe(asset, self._fleet.history, self._blindness)
                 before, views[name] = views.get(name), view
@@ -112,7 +133,7 @@ class Reports:
                     log.info("%s now runs model %s.", name, view.model, extra={"asset": name})
                 self._store.show(view)
                 self._sender.retain(self._topics.state(name), encode(status))
-            elif name in self._fleet.retired:
+            else:
                 views.pop(name, None)
                 self._store.hide(name)
                 self._sender.retain(self._topics.state(name), b"")
@@ -126,22 +147,24 @@ class Reports:
             self._store.post(self._topics.notice, notice)
         return notices
 
-    def beat(self, *, connected: bool) -> None:
+    def beat(self, listened: int | None, *, connected: bool) -> None:
         """Tell `forefault status` how the daemon is, when that changes and now and then."""
         view, last = self._view, self._pulse
         pulse = Pulse(last.time, view.name, view.shadow, connected, dict(view.problems), self._store.outbox_depth)
         if pulse != last or abs(now() - last.time) >= PULSE_EVERY:
             self._pulse = replace(pulse, time=now())
             self._store.remember("pulse", self._pulse)
+            self._store.remember("listened", listened or 0)
 
     def count_committed(self) -> None:
         view = self._view
         for effects in self._uncommitted:
-            rejections = Counter(view.rejections)
-            for _, reason, _, count in effects.rejections:
-                rejections[str(reason)] += count
-            view.rejections = rejections
-            view.fates = Counter(view.fates) + effects.fates
+            if effects.rejections:
+                view.rejections = rejections = Counter(view.rejections)
+                for _, reason, _, count in effects.rejections:
+                    rejections[str(reason)] += count
+            if any(effects.fates.values()):
+                view.fates = Counter(view.fates) + effects.fates
             view.readings += effects.readings
             view.decisions += effects.decisions
             for arrival, count in effects.arrivals:
@@ -149,13 +172,13 @@ class Reports:
                 view.messages += count
         self._uncommitted.clear()
 
-    def progress(self, link: Link, hearing: Hearing, *, can_store: bool) -> None:
+    def progress(self, link: Link, liveness: Liveness, *, can_store: bool) -> None:
         view, store = self._view, self._store
         view.last_progress = now()
         view.connected, view.ready = link.client is not None, link.listening and can_store
         view.reconnects = max(link.connections - 1, 0)
         view.alerts_published = self._sender.delivered
-        view.last_message, view.lag = hearing.last_message, hearing.lag
+        view.last_message, view.lag = liveness.last_message, liveness.lag
         view.outbox, view.outbox_oldest = store.outbox_depth, store.outbox_oldest()
         view.journal_bytes = store.journal_bytes
         if abs(view.last_progress - self._disk_measured) > MEASURE_DISK_EVERY:
@@ -163,3 +186,59 @@ class Reports:
             view.state_bytes = max(store.size() - store.journal_bytes, 0)
             view.history_bytes = self._fleet.history.size
             view.free_bytes = shutil.disk_usage(store.folder.path).free
+
+
+def describe(asset: Asset, history: HistoryWriter, blindness: str | None) -> tuple[Status, AssetView]:
+    """An asset's state, made once for its topic, `forefault status` and the metrics, so that they agree.
+
+    `blindness` is why the daemon can see no asset, if that is so.
+    """
+    monitor, learning, learning_left = asset.monitor, None, None
+    if asset.model is None and asset.refusal is None:
+        needed = asset.settings.refresh.learning_period
+        learning_left = max(needed - history.recorded(asset.name), 0)
+        learning = history.learning(asset.name, needed)
+    status = monitor.status(learning)
+    if blindness:
+        status = replace(status, state=State.NO_DATA, reason=blindness, score=None)
+    elif asset.model and asset.refusal:
+        status = replace(status, reason=f"{status.reason} A newer model was refused: {asset.refusal}")
+    step, silence = asset.settings.step, monitor.memory.silence
+    return status, AssetView(
+        name=asset.name,
+        state=status.state.value,
+        reason=status.reason,
+        threshold=status.threshold,
+        score=status.score,
+        alerts=tuple(map(_open_alert, status.alerts)),
+        sensors=() if status.score is None else _sensors(asset),
+        first_reading=asset.first_reading,
+        last_reading=monitor.newest,
+        last_heard=monitor.heard,
+        skew=monitor.skew,
+        running_time=monitor.counts.steps * step,
+        scored_time=monitor.counts.decisions * step,
+        learning_left=learning_left,
+        model=asset.version,
+        model_created=asset.model_created,
+        shadow=asset.settings.alerts.shadow,
+        routine_silence=bool(silence.current and not silence.raised and not blindness),
+        model_refused=asset.refusal,
+    )
+
+
+def _open_alert(alert: Alert) -> OpenAlert:
+    shelved = alert.shelved_until is not None
+    return OpenAlert(alert.id, alert.kind, alert.severity, alert.start, alert.summary, alert.acknowledged, shelved)
+
+
+def _sensors(asset: Asset) -> tuple[SensorView, ...]:
+    latest = asset.monitor.latest
+    if latest is None or asset.model is None:
+        return ()
+    columns = [
+        [value if math.isfinite(value) else None for value in column[-1].tolist()]
+        for column in (latest.observed, latest.expected, latest.share)
+    ]
+    units = [asset.settings.sensor(name).unit or asset.model.units.get(name) for name in latest.sensors]
+    return tuple(map(SensorView, latest.sensors, units, *columns))

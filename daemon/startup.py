@@ -50,8 +50,8 @@ def run_daemon(settings: Settings) -> None:
         store = stack.enter_context(open_store(settings.state_path))
         endpoint = stack.enter_context(serve(settings.metrics, lambda: view))
         # Imported late, so that a second daemon or a taken port is refused at once.
-        from daemon.engine.checkpoints import recover
-        from daemon.engine.service import Service
+        from daemon.recovery import recover
+        from daemon.service import Service
         from forefault.history import HistoryWriter
 
         history = stack.enter_context(closing(HistoryWriter(settings.state_path, settings.history)))

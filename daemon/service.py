@@ -9,32 +9,36 @@ from pathlib import Path
 
 import msgspec
 
-from daemon.engine.checkpoints import Checkpoints
-from daemon.engine.entries import Arrived, Entry, Feed, Requested, Switched, encode_entry
-from daemon.engine.fleet import Fleet
-from daemon.engine.hearing import Hearing
-from daemon.engine.intake import Intake
-from daemon.engine.reports import Reports
-from daemon.engine.versions import Versions
-from daemon.formats import Decoder
+from daemon.fleet import Effects, Fleet
+from daemon.formats import Decoder, Reason
 from daemon.link.connecting import Session
-from daemon.link.link import Link
+from daemon.link.intake import Intake, spaced
+from daemon.link.link import LOSS_SHOWN, Link
 from daemon.link.sender import Sender
+from daemon.liveness import Liveness
+from daemon.publishing import Publisher
+from daemon.recovery import Checkpoints, Versions
 from daemon.store import requests
+from daemon.store.journal import Arrived, Entry, Requested, Switched, encode_entry
 from daemon.store.writing import Store
 from daemon.topics import Topics
 from daemon.view import Problem, View
 from forefault.errors import ForefaultError
 from forefault.settings import Settings
+from forefault.times import now
 
 log = logging.getLogger(__name__)
 
 # Seconds.
-SHORT_WAIT = 0.05  # Operators' requests are looked for this often.
+SHORT_WAIT = 0.05
 TRY_DISK_EVERY = 1.0
 FAREWELL = 3.0
 
-IDLE_WAITS = 5  # Short waits between two turns, while nothing happens.
+MUCH_JUNK = 20
+_JUNK = (
+    "Many topics were used for a moment only, or limits.assets or limits.tags is reached. They raise no alerts and "
+    "expire within a day. Assets with a model or settings are not affected. Narrow sources or raise limits."
+)
 
 
 class Service:
@@ -49,9 +53,14 @@ class Service:
         self._intake = Intake(self._link)
         self._checkpoints = Checkpoints(fleet, store)
         self._versions = Versions(fleet, self._checkpoints)
-        self._reports = Reports(view, fleet, store, self._sender)
-        self._hearing = Hearing(self._link, fleet, silent=self._reports.notices.stands(Problem.SILENT))
+        self._publisher = Publisher(view, fleet, store, self._sender)
+        listened, silent = store.fact("listened", int) or None, self._publisher.notices.stands(Problem.SILENT)
+        self._liveness = Liveness(self._link, self._intake, fleet, listened, silent=silent)
         self._problems: dict[Problem, str] = {}
+        self._passing: dict[
+            Problem, tuple[str, float]
+        ] = {}  # Problems that are over at once, and until when they show.
+        self._damage_told = 0
         self._answered: list[Path] = []
         self._must_checkpoint = self._informed = False
         self._try_disk_at = 0.0
@@ -74,7 +83,7 @@ class Service:
         self._fleet.configure(settings, decoder)
         self._link.reconfigure(settings, *self._wanted(settings, decoder))
         self._versions.look_again()
-        self._reports.configure()
+        self._publisher.configure()
         self._problems.pop(Problem.SETTINGS_REFUSED, None)
         self._must_checkpoint = True
 
@@ -88,23 +97,21 @@ class Service:
             log.info("Settings reloaded.")
 
     def turn(self) -> None:
-        self._wait()
         self._take_in()
         self._link.maintain()
-        began = time.monotonic()
-        fed = self.can_store and self._work()
+        if self.can_store:
+            self._work()
         self._report()
         self._save()
         self._sender.send()
-        if fed:
-            self._intake.fed(time.monotonic() - began)
-        self._reports.progress(self._link, self._hearing, can_store=self.can_store)
+        self._publisher.progress(self._link, self._liveness, can_store=self.can_store)
 
     def stop(self) -> None:
         """Leave a checkpoint, deliver what the broker will take, and say `offline`."""
         self._feed()
-        self._reports.take(self._fleet.take_effects())
-        self._reports.show_assets("The daemon is not running.")
+        self._publisher.take(self._fleet.take_effects())
+        self._publisher.show_assets("The daemon is not running.")
+        self._store.remember("listened", now() if self._link.listening else self._liveness.listened or 0)
         self._must_checkpoint, self._try_disk_at = True, 0.0
         self._save()
         self._sender.retain(Topics.of(self.settings).status, b"offline", first=True)
@@ -118,40 +125,38 @@ class Service:
         self._link.close()
         self._save()
 
-    def _wait(self) -> None:
-        if not (self.can_store and self._link.subscribed):
-            self._link.wait(SHORT_WAIT)
-        elif self._fleet.waiting:
-            self._link.wait(self._intake.time_to_feed)
-        else:
-            for _ in range(IDLE_WAITS):
-                if self._link.wait(SHORT_WAIT) or requests.waiting(self._store.folder):
-                    return
-
     def _take_in(self) -> None:
-        messages = self._intake.gather(len(self._fleet.waiting)) if self.can_store else self._intake.hold()
-        self._hearing.heard(messages, behind=self._intake.behind)
+        if self.can_store and self._link.subscribed:
+            messages = self._intake.gather(self._send)
+        else:
+            self._link.wait(SHORT_WAIT)
+            messages = self._intake.hold(bounded=not self.can_store)
+        self._liveness.listen(messages, can_store=self.can_store)
         if messages:
-            self._apply(Arrived(messages))
+            self._apply(Arrived(spaced(messages)))
 
-    def _work(self) -> bool:
-        """Returns whether messages were fed."""
-        if resumed := self._hearing.resumption():
+    def _send(self) -> bool:
+        self._sender.send()
+        return self._sender.busy
+
+    def _work(self) -> None:
+        for resumed in self._liveness.resumptions():
             self._apply(resumed)
+            self._store.remember("listened", self._liveness.listened)
         for asset, version in self._versions.changes():
             self._apply(Switched(asset, version))
-        fed = not self._intake.time_to_feed and self._feed()
-        if not self._fleet.waiting and (tick := self._hearing.tick()):
+        if self._intake.round_is_over or not self._link.client:
+            self._feed()
+        if not self._fleet.waiting and (tick := self._liveness.tick()):
             self._apply(tick)
+            self._intake.fed()
         self._answer_requests()
-        return fed
 
-    def _feed(self) -> bool:
-        if not self._fleet.waiting:
-            return False
-        self._apply(Feed(self._hearing.backlog))
-        self._checkpoints.note_feed()
-        return True
+    def _feed(self) -> None:
+        if self._fleet.waiting:
+            self._intake.fed()
+            self._apply(self._liveness.feed)
+            self._checkpoints.note_feed()
 
     def _answer_requests(self) -> None:
         for file in requests.waiting(self._store.folder):
@@ -167,7 +172,7 @@ class Service:
 
     def _report(self) -> None:
         effects = self._fleet.take_effects()
-        self._reports.take(effects)
+        self._publisher.take(effects)
         self._versions.look_at(effects.appeared)
         for topic, payload in effects.rebirths:
             self._link.publish_once(topic, payload)
@@ -176,28 +181,43 @@ class Service:
             self._store.remember("filters", {self._session_key(self.settings): self._held_filters})
         found = {
             Problem.PUBLISH_REFUSED: self._sender.problem,
-            Problem.SILENT: self._hearing.problem,
+            Problem.SILENT: self._liveness.problem,
+            Problem.JUNK_TOPICS: _JUNK if len(self._fleet.junk) >= MUCH_JUNK else None,
             Problem.HISTORY_FAILING: self._fleet.history.problem if self.can_store else None,
         }
-        problems = self._problems | self._link.problems | {kind: text for kind, text in found.items() if text}
-        if Problem.HISTORY_FAILING in problems.keys() - self._reports.problems.keys():
+        problems = self._passing_problems(effects) | self._problems | self._link.problems
+        problems |= {kind: text for kind, text in found.items() if text}
+        if Problem.HISTORY_FAILING in problems.keys() - self._publisher.problems.keys():
             self._must_checkpoint = True  # It tells a full disk and a dead history thread from a lesser fault.
         # Until the broker has answered, it is too early to say that the last run's problems are over.
         self._informed |= self._link.subscribed and self._sender.finished
-        for notice in self._reports.tell(problems, informed=self._informed):
+        for notice in self._publisher.tell(problems, informed=self._informed):
             if not self.can_store:  # The outbox is on the disk.
                 self._link.publish(Topics.of(self.settings).notice, notice)
-        self._reports.show_assets(self._blindness(problems))
-        self._reports.beat(connected=self._link.client is not None)
+        self._publisher.show_assets(self._blindness(problems))
+        self._publisher.beat(self._liveness.listened, connected=self._link.client is not None)
         self._sender.retain(
             Topics.of(self.settings).status, b"online" if self._link.listening else b"offline", first=True
         )
+
+    def _passing_problems(self, effects: Effects) -> dict[Problem, str]:
+        until, losses = time.monotonic() + LOSS_SHOWN, self._liveness.losses
+        if len(damage := self._store.damage + self._fleet.history.damage) > self._damage_told:
+            self._passing[Problem.DAMAGED], self._damage_told = (" ".join(damage[:5]), until), len(damage)
+        if any(reason == Reason.TOO_MANY_ASSETS for _, reason, _, _ in effects.rejections):
+            self._passing[Problem.JUNK_TOPICS] = (_JUNK, until + self.settings.window / 1000)
+        if losses and effects.fed:
+            if finding := losses.finding(effects.fed):
+                self._passing[Problem.READINGS_LOST] = (finding, until)
+            if finding or losses.is_over:
+                self._liveness.losses = None
+        return {kind: text for kind, (text, shown) in self._passing.items() if time.monotonic() < shown}
 
     def _blindness(self, problems: dict[Problem, str]) -> str | None:
         """Why no asset can be seen, if that is so."""
         if not self.can_store:
             return problems[Problem.DISK_FULL]
-        if self._link.listening:
+        if self._link.listening or self._link.retrying:
             return None
         causes = (Problem.DISCONNECTED, Problem.DUPLICATE_CLIENT_ID, Problem.SUBSCRIPTION_REFUSED)
         return next(
@@ -227,19 +247,19 @@ class Service:
 
     def _checkpoint(self) -> None:
         self._feed()
-        self._reports.take(self._fleet.take_effects())
+        self._publisher.take(self._fleet.take_effects())
         self._checkpoints.take()
         self._must_checkpoint = False
 
     def _after_commit(self) -> None:
         self._link.acknowledge()
-        self._reports.count_committed()
+        self._publisher.count_committed()
         while self._answered:
             self._answered.pop().unlink(missing_ok=True)
         if self._problems.pop(Problem.DISK_FULL, None):
             self._store.flag_full(False)
             self._fleet.history.problem = None  # It was the same disk. If there is more, the next chore says so.
-            self._apply(self._hearing.restart())
+            self._apply(self._liveness.restart())
             if self._link.client and self._link.client.passed_over:
                 self._link.close()
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from daemon.engine.assets import Asset
+from daemon.assets import Asset
 from daemon.store.requests import LARGEST_REQUEST, Answer, Request, Text
 from forefault.pipeline.messages import Action, Kind, encode
 from forefault.pipeline.monitor import Monitor, Output

@@ -1,27 +1,27 @@
-"""Save the fleet so that the journal can be emptied, and rebuild it from what was saved."""
+"""Save the fleet so that the journal can be emptied, rebuild it from what was saved, and follow its model versions."""
 
 from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from daemon.engine.assets import Asset
-from daemon.engine.entries import decode_entry
-from daemon.engine.fleet import Fleet
+from daemon.fleet import Fleet
 from daemon.formats import Decoder
+from daemon.outages import Outages
+from daemon.store.journal import decode_entry
 from daemon.store.layout import DamagedState
 from daemon.store.writing import Store
-from forefault.errors import ForefaultError, SettingsError
+from forefault.errors import ForefaultError, ModelError, SettingsError
 from forefault.history import HistoryWriter
 from forefault.settings import Settings, settings_from
 from forefault.settings.loading import Origin
 from forefault.times import SECOND
-from lstm_model.versions import ModelStore
+from lstm_model.versions import ModelStore, ModelWatcher
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,11 @@ log = logging.getLogger(__name__)
 # Alerts wait while a checkpoint is written, so it is kept as small as the cost of its snapshots allows.
 JOURNAL_FOR_ANY_FLEET, JOURNAL_AN_ASSET, LARGEST_JOURNAL = 4 << 20, 32 << 10, 64 << 20  # Bytes.
 MOST_WORK = 5.0  # CPU-seconds.
-QUIET = 0.5  # Seconds.
+
+# Seconds.
+QUIET = 0.5
+LOOK_EVERY = 0.5
+TRY_REFUSED_EVERY = 60.0  # A damaged version may have been restored.
 
 
 class _Saved(msgspec.Struct):
@@ -38,6 +42,7 @@ class _Saved(msgspec.Struct):
     settings: dict[str, Any]
     decoder: bytes
     retired: dict[str, str | None]
+    outages: Outages = msgspec.field(default_factory=Outages)
 
 
 def recover(settings: Settings, store: Store, history: HistoryWriter, keep_alive: Callable[[], None]) -> Fleet:
@@ -45,10 +50,11 @@ def recover(settings: Settings, store: Store, history: HistoryWriter, keep_alive
     saved = store.fact("checkpoint", _Saved)
     settings, decoder = _as_they_were(settings, saved)
     fleet = Fleet(settings, decoder, ModelStore(settings.state_path), history)
-    fleet.retired = saved.retired if saved else {}
+    if saved:
+        fleet.retired, fleet.outages = saved.retired, saved.outages
     for name, snapshot in store.snapshots():
         try:
-            fleet.assets[name] = Asset(name, settings, fleet.models, snapshot)
+            fleet.add(name, snapshot)
         except (ForefaultError, msgspec.DecodeError) as error:
             raise DamagedState(store.folder.database, f"the state of {name} cannot be read: {error}") from None
         keep_alive()
@@ -126,9 +132,52 @@ class Checkpoints:
         fleet.history.flush()
         snapshots = {name: fleet.assets[name].snapshot() if name in fleet.assets else None for name in fleet.unsaved}
         self._store.checkpoint(snapshots, fleet.settings.daemon.keep_alerts)
-        self._store.remember("checkpoint", _Saved(fleet.settings.origin.tree, fleet.decoder.snapshot(), fleet.retired))
+        saved = _Saved(fleet.settings.origin.tree, fleet.decoder.snapshot(), fleet.retired, fleet.outages)
+        self._store.remember("checkpoint", saved)
         self._store.commit()
         fleet.unsaved.clear()
         self._needed.clear()
         self.protect({name: asset.version for name, asset in fleet.assets.items() if asset.version})
         self._begin()
+
+
+class Versions:
+    """Notices when an asset should run another model version."""
+
+    def __init__(self, fleet: Fleet, checkpoints: Checkpoints) -> None:
+        self._fleet, self._checkpoints = fleet, checkpoints
+        self._watcher = ModelWatcher(fleet.models)
+        self._suspects: set[str] = set()
+        self._look_at = self._retry_at = 0.0
+
+    def look_at(self, assets: Iterable[str]) -> None:
+        self._suspects.update(assets)
+
+    def look_again(self) -> None:
+        self._suspects.update(name for name, asset in self._fleet.assets.items() if asset.model is None)
+        self._look_at = self._retry_at = 0.0
+
+    def changes(self) -> list[tuple[str, str | None]]:
+        """Assets, and the version that each should try; None where that cannot be read."""
+        moment, fleet = time.monotonic(), self._fleet
+        if moment >= self._look_at:
+            self._look_at = moment + LOOK_EVERY
+            self._suspects.update(self._watcher.changed())
+        if moment >= self._retry_at:
+            self._retry_at = moment + TRY_REFUSED_EVERY
+            self._suspects.update(name for name, asset in fleet.assets.items() if asset.refusal)
+        if not self._suspects:
+            return []
+        changes = [change for name in sorted(self._suspects - fleet.retired.keys()) if (change := self._change(name))]
+        self._suspects.clear()
+        if changes:
+            self._checkpoints.protect({name: version for name, version in changes if version})
+        return changes
+
+    def _change(self, name: str) -> tuple[str, str | None] | None:
+        asset = self._fleet.assets.get(name)
+        try:
+            version = self._fleet.models.current(name)
+        except ModelError:
+            return name, None
+        return (name, version) if version and (asset is None or asset.version != version or asset.refusal) else None

@@ -9,40 +9,43 @@ from daemon.formats.decoder import Message
 from daemon.store.requests import Request
 
 
-class _Entry(msgspec.Struct, frozen=True, array_like=True, tag=True):
-    pass
+class _Entry(msgspec.Struct, frozen=True, array_like=True):
+    """Tags and the order of fields are stored. New fields go last, with a default."""
 
 
-class Arrived(_Entry, frozen=True):
+class Arrived(_Entry, frozen=True, tag="Arrived"):
     """Messages, safe on disk and so acknowledged. They wait for the next `Feed`."""
 
     messages: list[Message]
 
 
-class Feed(_Entry, frozen=True):
+class Feed(_Entry, frozen=True, tag="Feed"):
     """Decode what has arrived, and give it to the assets."""
 
     backlog: bool
+    queued: bool = False  # They waited at the broker for so long that their arrival is not their time.
 
 
-class Tick(_Entry, frozen=True):
+class Tick(_Entry, frozen=True, tag="Tick"):
     """All that the broker had at this time has been fed, so any silence up to it is real."""
 
     now: int
 
 
-class Resumed(_Entry, frozen=True):
-    """The daemon could not hear until now, or its clock jumped. The time before is no asset's silence."""
+class Resumed(_Entry, frozen=True, tag="Resumed"):
+    """The daemon could not hear from `since` until `now`, or its clock jumped so. That is no asset's silence."""
 
     now: int
+    since: int | None = None
+    jumped: bool = False
 
 
-class Switched(_Entry, frozen=True):
+class Switched(_Entry, frozen=True, tag="Switched"):
     asset: str
     version: str | None  # None where the pointer to the current version cannot be read.
 
 
-class Requested(_Entry, frozen=True):
+class Requested(_Entry, frozen=True, tag="Requested"):
     request: Request
 
 
@@ -51,7 +54,7 @@ Entry = Arrived | Feed | Tick | Resumed | Switched | Requested
 _WORTH_PACKING = 1 << 14  # Bytes.
 
 
-class _Packed(_Entry, frozen=True):
+class _Packed(_Entry, frozen=True, tag="_Packed"):
     """A large entry. Gateways repeat their keys for every reading, and a smaller journal needs fewer checkpoints."""
 
     size: int

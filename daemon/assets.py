@@ -42,6 +42,7 @@ class Asset:
     def __init__(self, name: str, settings: Settings, models: ModelStore, snapshot: bytes | None = None) -> None:
         self.name, self._models = name, models
         self.settings, self._settings_fault = _own_settings(settings, name)
+        self.configured = False  # The settings or the tag list name it.
         self.model: Model | None = None
         self.model_created: int | None = None
         self.refusal = self._settings_fault  # Why the version that should run does not.
@@ -55,6 +56,14 @@ class Asset:
     @property
     def version(self) -> str | None:
         return self.model.version if self.model else None
+
+    @property
+    def is_passing(self) -> bool:
+        """Nothing shows yet that it is a machine, and not a topic that somebody tried."""
+        first, newest = self.first_reading, self.monitor.newest
+        if self.model or self.refusal or self.configured:
+            return False
+        return first is None or newest is None or 0 <= newest - first < self.settings.window // 2
 
     def new_fates(self) -> dict[str, int]:
         """Readings that were not simply taken, since the last call."""

@@ -1,1 +1,0 @@
-"""The daemon's state machine, and the loop that feeds it."""
