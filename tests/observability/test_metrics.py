@@ -28,6 +28,7 @@ PUMP = AssetView(
     scored_time=3 * HOUR,
     model="v2",
     model_created=NOW - HOUR,
+    routine_silence=True,
     model_refused="v3 is damaged.",
 )
 LEARNER = AssetView("fan-1", "learning", "Learning.", threshold=3.0, learning_left=2 * HOUR)
