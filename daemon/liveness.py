@@ -15,8 +15,8 @@ import numpy as np
 
 from daemon.fleet import Fleet
 from daemon.formats.decoder import Message
-from daemon.link.intake import Intake
-from daemon.link.link import Link
+from daemon.mqtt.intake import Intake
+from daemon.mqtt.link import Link
 from daemon.store.journal import Feed, Resumed, Tick
 from forefault.readings import Readings
 from forefault.times import HOUR, MINUTE, SECOND, format_duration, format_time, now

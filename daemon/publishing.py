@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from daemon.assets import Asset
 from daemon.fleet import Effects, Fleet
 from daemon.formats import Reason
-from daemon.link.link import Link
-from daemon.link.sender import Sender
 from daemon.liveness import Liveness
+from daemon.mqtt.link import Link
+from daemon.mqtt.sender import Sender
 from daemon.notices import Notices
 from daemon.store.reading import PULSE_EVERY, Pulse
 from daemon.store.writing import Store

@@ -11,11 +11,11 @@ import msgspec
 
 from daemon.fleet import Effects, Fleet
 from daemon.formats import Decoder, Reason
-from daemon.link.connecting import Session
-from daemon.link.intake import Intake, spaced
-from daemon.link.link import LOSS_SHOWN, Link
-from daemon.link.sender import Sender
 from daemon.liveness import Liveness
+from daemon.mqtt.connecting import Session
+from daemon.mqtt.intake import Intake, spaced
+from daemon.mqtt.link import LOSS_SHOWN, Link
+from daemon.mqtt.sender import Sender
 from daemon.publishing import Publisher
 from daemon.recovery import Checkpoints, Versions
 from daemon.store import requests

@@ -8,7 +8,7 @@ import signal
 import sys
 from contextlib import ExitStack, closing
 
-from daemon.link.connecting import check_access
+from daemon.mqtt.connecting import check_access
 from daemon.observe.endpoint import serve
 from daemon.observe.logs import set_up_logging
 from daemon.observe.systemd import Notifier

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from daemon.link.connecting import connect
+from daemon.mqtt.connecting import connect
 from daemon.topics import Topics
 from forefault.pipeline.messages import Alert, Status
 from forefault.settings import Settings

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from daemon.link.connecting import BrokerError
+from daemon.mqtt.connecting import BrokerError
 from daemon.replay import messages_of
 from daemon.replay.publisher import publishing
 from forefault.cli import say, with_settings

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import click
 from rich.console import Console
 
-from daemon.link.connecting import BrokerError
+from daemon.mqtt.connecting import BrokerError
 from daemon.replay.messages import Message
 from daemon.replay.publisher import Publisher, publishing
 from forefault.cli import say

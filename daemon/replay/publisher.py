@@ -10,7 +10,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from daemon.link.connecting import BrokerError, connect
+from daemon.mqtt.connecting import BrokerError, connect
 from daemon.replay.messages import Message
 from forefault.settings import Settings
 from forefault.times import SECOND

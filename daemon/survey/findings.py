@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from daemon.link.connecting import check_access
+from daemon.mqtt.connecting import check_access
 from daemon.survey.summary import describe_skew, some
 from daemon.survey.tally import StreamTally
 from daemon.survey.tap import Tap

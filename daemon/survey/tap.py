@@ -14,7 +14,7 @@ from paho.mqtt.client import MQTTv5
 from paho.mqtt.enums import MQTTErrorCode
 
 from daemon.formats import Message
-from daemon.link.connecting import ANSWER_SECONDS, BrokerError, connect
+from daemon.mqtt.connecting import ANSWER_SECONDS, BrokerError, connect
 from forefault.settings import Settings
 from forefault.times import SECOND, now
 

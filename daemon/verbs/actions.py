@@ -76,7 +76,7 @@ def retire(settings: Settings, **options: Any) -> None:
 
 
 def _request(settings: Settings, targets: tuple[str, ...], by: str | None, **fields: Any) -> None:
-    from daemon.operating.acting import act, who
+    from daemon.operator.acting import act, who
     from daemon.store.requests import Request
 
     act(settings.state_path, targets, Request(asset="", by=who(by), **fields))

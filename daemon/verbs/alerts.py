@@ -46,8 +46,8 @@ def alerts(
 
     ASSETS are names, or patterns such as 'pump-*'.
     """
-    from daemon.operating.overview import troubles
-    from daemon.operating.query import Query
+    from daemon.operator.overview import troubles
+    from daemon.operator.query import Query
     from daemon.store.reading import read_status
 
     if as_csv and as_json:

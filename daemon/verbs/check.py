@@ -47,7 +47,7 @@ def check(settings: Settings, duration: int, settings_only: bool, as_json: bool)
 
 def _findings(settings: Settings, duration: int, settings_only: bool) -> Iterator[CheckFinding]:
     from daemon.formats.routes import Router
-    from daemon.link.connecting import BrokerError, probe
+    from daemon.mqtt.connecting import BrokerError, probe
     from daemon.survey import findings
     from daemon.survey.tally import StreamTally
     from daemon.survey.tap import Tap

@@ -23,7 +23,7 @@ def status(settings: Settings, assets: tuple[str, ...], as_json: bool, check: bo
 
     ASSETS are names, or patterns such as 'pump-*'. One asset alone is shown with its sensors.
     """
-    from daemon.operating import overview
+    from daemon.operator import overview
     from daemon.store.reading import read_status
 
     moment = now()

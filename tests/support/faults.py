@@ -2,7 +2,7 @@
 
 import time
 
-from daemon.link.link import Link
+from daemon.mqtt.link import Link
 from daemon.observe.endpoint import Endpoint
 from forefault.history.archive import Archive
 from forefault.pipeline.monitor import Monitor

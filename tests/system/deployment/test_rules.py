@@ -10,7 +10,7 @@ from daemon.observe.metrics import Metrics
 from daemon.view import View
 from forefault.history.outcomes import RefreshRun, record_refresh
 
-PROJECT = Path(__file__).parents[2]
+PROJECT = Path(__file__).parents[3]
 SHIPPED = PROJECT / "deploy" / "prometheus"
 GROUPS = [group for file in SHIPPED.glob("*.rules.yml") for group in yaml.safe_load(file.read_text())["groups"]]
 RULES = [rule for group in GROUPS for rule in group["rules"]]

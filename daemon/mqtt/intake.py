@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 
 from daemon.formats.decoder import Message
-from daemon.link.link import Link
+from daemon.mqtt.link import Link
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from typing import Any, TextIO
 
 import msgspec
 
-from daemon.operating.log import Performance, Rate
-from daemon.operating.sheets import SHEETS
+from daemon.operator.log import Performance, Rate
+from daemon.operator.sheets import SHEETS
 from forefault.display import counted, heading, rough, table
 from forefault.names import spreadsheet_cell
 from forefault.times import WEEK, format_time

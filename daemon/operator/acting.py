@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from daemon.operating.overview import troubles
+from daemon.operator.overview import troubles
 from daemon.store.reading import Status, read_status
 from daemon.store.requests import Request, submit
 from forefault.cli import say

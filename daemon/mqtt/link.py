@@ -18,8 +18,8 @@ from paho.mqtt.client import MQTTv5
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from daemon.link.client import BrokerClient
-from daemon.link.connecting import Session, handshake
+from daemon.mqtt.client import BrokerClient
+from daemon.mqtt.connecting import Session, handshake
 from daemon.view import Problem
 from forefault.errors import ForefaultError
 from forefault.settings import Settings

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from daemon.operating.log import Life, sent
+from daemon.operator.log import Life, sent
 from daemon.store.reading import LoggedAlert
 from forefault.display import local_time, rough
 from forefault.times import format_time, parse_time

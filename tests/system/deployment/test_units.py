@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-UNITS = Path(__file__).parents[2] / "deploy" / "systemd"
+UNITS = Path(__file__).parents[3] / "deploy" / "systemd"
 SERVICES = ["forefault.service", "forefault-trainer.service"]
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from daemon.operating.listing import Listing
-from daemon.operating.log import Life, Performance, lives, performance
+from daemon.operator.listing import Listing
+from daemon.operator.log import Life, Performance, lives, performance
 from daemon.store.reading import LoggedAlert, Status, read_actions, read_alerts, read_notices
 from forefault.display import named
 

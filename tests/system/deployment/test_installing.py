@@ -8,7 +8,7 @@ import pytest
 import yaml
 from hatchling.builders.wheel import WheelBuilder
 
-PROJECT = Path(__file__).parents[2]
+PROJECT = Path(__file__).parents[3]
 PACKAGES = ("daemon", "forefault", "lstm_model")
 
 

@@ -12,7 +12,7 @@ from itertools import islice
 
 import msgspec
 
-from daemon.link.link import Link, Token
+from daemon.mqtt.link import Link, Token
 from daemon.store.writing import Store
 
 # Seconds. A retry that costs the connection comes ever more seldom.

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from daemon.link.connecting import BrokerError, connect
+from daemon.mqtt.connecting import BrokerError, connect
 from forefault.errors import SettingsError
 from forefault.settings import settings_from
 from tests.support.broker import HOST, Broker, free_port, wait_for

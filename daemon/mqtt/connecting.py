@@ -15,9 +15,9 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from daemon.link.access import BrokerError, ProtocolRefused, explain_failure, explain_refusal, grant_access
-from daemon.link.client import BrokerClient
-from daemon.link.grants import Grants
+from daemon.mqtt.access import BrokerError, ProtocolRefused, explain_failure, explain_refusal, grant_access
+from daemon.mqtt.client import BrokerClient
+from daemon.mqtt.grants import Grants
 from forefault.settings import Settings
 from forefault.settings.service import MqttSettings
 from forefault.times import SECOND

@@ -12,12 +12,12 @@ from paho.mqtt.client import PINGRESP, PUBACK, Client, MQTTv5
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
-from daemon.link.grants import Grants
+from daemon.mqtt.grants import Grants
 from forefault.times import SECOND, now
 
 if TYPE_CHECKING:
     from daemon.formats.decoder import Message
-    from daemon.link.splitter import Splitter
+    from daemon.mqtt.splitter import Splitter
 
 _PIECE = 1 << 18
 _ACKNOWLEDGE = bytes([PUBACK, 2])
@@ -40,7 +40,7 @@ class BrokerClient(Client):
             self._keepalive = grants.keepalive // SECOND
 
     def take_over_reading(self, largest_payload: int) -> None:
-        from daemon.link.splitter import Splitter
+        from daemon.mqtt.splitter import Splitter
 
         self._splitter = Splitter(has_properties=self.protocol == MQTTv5, largest_payload=largest_payload)
         self._for_paho = bytearray()

@@ -15,7 +15,7 @@ from forefault.errors import ForefaultError
 from forefault.settings.service import MetricsSettings
 from forefault.times import HOUR, MINUTE, now
 
-RULES = Path(__file__).parents[2] / "deploy/prometheus/daemon.rules.yml"
+RULES = Path(__file__).parents[3] / "deploy/prometheus/daemon.rules.yml"
 
 
 def working(**changes):
