@@ -59,6 +59,10 @@ class Liveness:
         return Feed(self._backlog, self._backlog and self._queued)
 
     @property
+    def wants_ping(self) -> bool:
+        return self._ping is None and self._link.listening and (self._backlog or self._fleet.due <= now())
+
+    @property
     def lag(self) -> int:
         since = self._resumed if self._backlog else self._behind_since
         return max(now() - since, 0) if since and self._link.client else 0
@@ -78,9 +82,8 @@ class Liveness:
 
     def listen(self, messages: list[Message], *, can_store: bool) -> None:
         """Note the messages of this turn. If a tick is due, ping, and add those that come before the answer."""
-        ping, link = self._ping, self._link
-        before, may_ping = 0, can_store and link.listening and self._intake.round_is_over and not self._intake.behind
-        if ping is None and may_ping and (self._backlog or self._fleet.due <= now()):
+        ping, before = self._ping, 0
+        if can_store and self._intake.round_is_over and not self._intake.behind and self.wants_ping:
             sent, before = now(), len(messages)
             ping = self._ping = _Ping(self._intake.sound(messages), sent)
         behind = self._intake.behind

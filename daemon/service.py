@@ -127,7 +127,7 @@ class Service:
 
     def _take_in(self) -> None:
         if self.can_store and self._link.subscribed:
-            messages = self._intake.gather(self._send)
+            messages = self._intake.gather(self._send, idle=not self._liveness.wants_ping)
         else:
             self._link.wait(SHORT_WAIT)
             messages = self._intake.hold(bounded=not self.can_store)

@@ -70,10 +70,11 @@ class Intake:
     def fed(self) -> None:
         self._round_ends, self._waiting, self._waiting_bytes = time.monotonic_ns() / 1e9 + ROUND, 0, 0
 
-    def gather(self, send: Callable[[], bool]) -> list[Message]:
+    def gather(self, send: Callable[[], bool], *, idle: bool) -> list[Message]:
         """Read until the round is over, or the broker's window is full. After a pause, it is a short one.
 
-        `send` is called between reads, and returns whether it waits for the broker's answers.
+        `send` is called between reads, and returns whether it waits for the broker's answers. With `idle`, there is
+        nothing else to do, so it waits a while for a first message.
         """
         link = self._link
         messages: list[Message] = []
@@ -82,7 +83,7 @@ class Intake:
             self._connection, self._most, self._refills = link.connections, 0, 0
         if self._window_was_full:
             self._await_refill(messages)
-        elif self.round_is_over and not self._waiting and link.wait(ROUND):
+        elif idle and self.round_is_over and not self._waiting and link.wait(ROUND):
             self._round_ends = time.monotonic_ns() / 1e9 + 2 * BETWEEN_READS  # Gateways send in bursts.
         while link.client and link.client.socket():
             size = self._read_into(messages)
