@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from forefault.readings import Flags, Floats, Readings, Times
 
 _MOST_CELLS = 4_000_000
+_SECOND_PASS = 5  # Times.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,13 +46,22 @@ class Columns:
         codes = np.array([code_of.get(name, -1) for name in self.sensors], np.int32)[self.codes]
         return Columns(sensors, codes, self.times, self.values)[codes >= 0]
 
-    def tidied(self) -> Columns:
-        """In order of sensor, then time. Of two readings of one sensor at one time, the first stays."""
+    def tidied(self, passes: int = 4) -> Columns:
+        """In order of sensor, then time. Of two readings of one sensor at one time, the first stays.
+
+        But a run of them with other values is a clock that was set back and came by again. Those move a millisecond.
+        """
         ordered = self if self._is_tidy() else self[np.argsort(self.codes, kind="stable")]
         if ordered._is_tidy():
             return ordered
         ordered = ordered[np.lexsort((ordered.times, ordered.codes))]
-        return ordered[np.concatenate(([True], (np.diff(ordered.times) != 0) | (np.diff(ordered.codes) != 0)))]
+        first = np.concatenate(([True], (np.diff(ordered.times) != 0) | (np.diff(ordered.codes) != 0)))
+        standing = ordered.values[first][np.cumsum(first) - 1]
+        others = ordered[(ordered.values != standing) & np.isfinite(ordered.values) & np.isfinite(standing)]
+        if not passes or len(np.unique(others.times)) < _SECOND_PASS:
+            return ordered[first]
+        moved = Columns(self.sensors, others.codes, others.times - 1, others.values)
+        return Columns.join([ordered[first], moved]).tidied(passes - 1)
 
     def _is_tidy(self) -> bool:
         next_sensor = np.diff(self.codes)

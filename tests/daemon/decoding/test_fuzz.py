@@ -13,7 +13,7 @@ from forefault.settings import settings_from
 from tests.daemon.decoding.test_misreads import SAMPLES as MISREAD
 from tests.daemon.decoding.test_payloads import SHAPES
 from tests.daemon.decoding.test_samples import SAMPLES
-from tests.formats.test_sparkplug import BYTES
+from tests.daemon.decoding.test_sparkplug import BYTES
 from tests.support.decoding import ARRIVAL, T, listed, message, reasons
 
 ROUNDS = int(os.environ.get("FOREFAULT_FUZZ_ROUNDS", "5"))

@@ -13,7 +13,7 @@ from forefault.settings import load_settings, settings_from
 from forefault.tags import TagMap
 from forefault.times import HOUR, now
 from tests.daemon.decoding.test_samples import SAMPLES
-from tests.formats.test_sparkplug import BYTES
+from tests.daemon.decoding.test_sparkplug import BYTES
 from tests.support.decoding import T, decoder, listed, message
 
 

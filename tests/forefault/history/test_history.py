@@ -83,6 +83,16 @@ def test_late_and_repeated_readings_are_filed_once_whatever_their_order(tmp_path
     assert np.isfinite(History(state).readings("pump").values).sum() == len(filed)
 
 
+def test_a_clock_that_is_set_back_loses_none_of_the_readings_whose_times_repeat(tmp_path):
+    before, after = pump(2 * HOUR), pump(2 * HOUR, start=START + HOUR)
+    after.values[:] += 0.5
+    for readings in (before, after, after):
+        record(tmp_path, readings)
+    kept = History(tmp_path).readings("pump")
+    assert len(kept) == 240
+    assert_same(kept[kept.times % MINUTE > 0], Readings(after.sensors, after.times - 1, after.values)[:60])
+
+
 def test_small_files_are_merged(tmp_path):
     for hour in range(archive.MOST_SMALL_FILES + 2):
         record(tmp_path, pump(HOUR, start=START + hour * HOUR))

@@ -1,7 +1,7 @@
 """Sparkplug through a real broker and the real daemon."""
 
 from forefault.history import History
-from tests.formats.test_sparkplug import BIRTHS, sent
+from tests.daemon.decoding.test_sparkplug import BIRTHS, sent
 from tests.support.broker import Broker, wait_for
 from tests.support.daemon import Daemon
 
