@@ -16,6 +16,7 @@ import numpy as np
 from forefault.readings import Times
 from forefault.times import HOUR, MINUTE, SECOND
 from forefault.values.fields import Fields, Reason, Refused, quoted
+from forefault.values.gateways import seconds_of
 
 # 1990 and 2200. The span is less than a factor of 1,000, so a number's size gives its unit.
 EARLIEST = 631_152_000_000
@@ -149,7 +150,7 @@ def read_time(stamp: Any, zone: ZoneInfo | None, arrival: int) -> int:
         except ValueError:
             return _from_text(stamp, zone, arrival)
     elif isinstance(stamp, dict):
-        number = _seconds_of(stamp)
+        number = seconds_of(stamp)
     if isinstance(number, int | float) and 0 < number < 1e19:
         for factor in _TO_MILLISECONDS:
             if EARLIEST <= number * factor < LATEST:
@@ -171,16 +172,6 @@ def _not_a_time(stamp: Any) -> Refused:
         Reason.BAD_TIME,
         f"{quoted(stamp)} is no plausible time, so the time of arrival is used. Check the sender's clock and format",
     )
-
-
-def _seconds_of(stamp: dict[str, Any]) -> float | None:
-    """A time in two parts, as SiteWise and protobuf's JSON write it."""
-    try:
-        seconds = stamp["timeInSeconds"] if "timeInSeconds" in stamp else stamp["seconds"]
-        nanoseconds = stamp.get("offsetInNanos") or stamp.get("nanos") or 0
-        return (int(seconds[:20]) if isinstance(seconds, str) else seconds) + nanoseconds * 1e-9
-    except (KeyError, TypeError, ValueError, OverflowError):
-        return None
 
 
 def _from_text(text: str, zone: ZoneInfo | None, arrival: int) -> int:

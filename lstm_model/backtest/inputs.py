@@ -13,8 +13,7 @@ from forefault.names import file_name
 from forefault.pipeline.alerts.wording import listed
 from forefault.readings import Readings
 from forefault.settings import Settings
-from forefault.tables import stream_tables
-from forefault.tables.files.sources import Source
+from forefault.tables import stream_tables, table_name
 from lstm_model.backtest.evaluation import Event
 from lstm_model.backtest.job import Job, Result, run_job
 from lstm_model.versions import ModelStore
@@ -33,6 +32,7 @@ class Request:
     period: tuple[int | None, int | None] = (None, None)
     events: Sequence[Event] | None = None
     refresh_every: int | None = None
+    shared: Sequence[Path] = ()  # Files with sensors that the assets of other files share.
 
 
 def stems_of(paths: Sequence[Path]) -> dict[str, Path | None]:
@@ -40,7 +40,7 @@ def stems_of(paths: Sequence[Path]) -> dict[str, Path | None]:
     stems: dict[str, Path | None] = {}
     taken: set[str] = set()
     for path in paths:
-        stem = own = Source(path, None, 0).name.name
+        stem = own = table_name(path)
         number = 1
         while stem.casefold() in taken:
             number += 1
@@ -82,7 +82,7 @@ def jobs_of(stem: str, path: Path | None, request: Request) -> Iterator[Job | Fo
     if path is None:
         yield _on_history(stem, request)
         return
-    streams, errors = stream_tables([path], request.settings, request.asset)
+    streams, errors = stream_tables([path], request.settings, request.asset, request.shared)
     yield from errors
     for stream in streams:
         alone = len(streams) == 1

@@ -55,16 +55,17 @@ def backtest(
         raise SettingsError("--refresh-every must be above zero.")
     period = period_option(start, end, settings)
 
-    from forefault.tables import find_tables
+    from forefault.tables import find_tables, split_shared
     from lstm_model.backtest.events import read_events
     from lstm_model.backtest.inputs import Request, stems_of
 
     known = None if events is None else read_events(events, settings)
     paths = [path for path in find_tables(files) if events is None or path.resolve() != events.resolve()]
+    paths, shared = split_shared(paths, settings)
     inputs: dict[str, Path | None] = stems_of(paths) if files else {file_name(asset or ""): None}
     out.mkdir(parents=True, exist_ok=True)
     figures, evaluations, failed = [], [], False
-    for result in _results(inputs, Request(settings, asset, version, period, known, refresh_every), workers):
+    for result in _results(inputs, Request(settings, asset, version, period, known, refresh_every, shared), workers):
         if isinstance(result, ForefaultError):
             say(str(result))
             failed = True

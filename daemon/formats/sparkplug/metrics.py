@@ -6,11 +6,13 @@ from typing import Any
 
 import msgspec
 
-from daemon.formats.quality import objection
 from daemon.formats.sparkplug.resting import Resting
-from daemon.formats.sparkplug.values import is_housekeeping, may_be_negative, signed, unpacked
+from daemon.formats.sparkplug.values import may_be_negative, unpacked
 from forefault.settings.sources import LimitSettings
 from forefault.values.fields import Fields, Reason, Refused, quoted
+from forefault.values.keys import is_housekeeping
+from forefault.values.numbers import signed
+from forefault.values.quality import objection
 
 _PLAIN = frozenset(("float_value", "double_value", "boolean_value"))
 _TEMPLATE = 19

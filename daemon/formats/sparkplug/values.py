@@ -6,30 +6,15 @@ import struct
 from typing import Any
 
 from forefault.values.fields import Reason
+from forefault.values.numbers import SIGNED_BITS
 
-DATA_TYPES: dict[Any, int] = {"Int8": 1, "Int16": 2, "Int32": 3, "Int64": 4, "DateTime": 13}
-_SIGNED_BITS: dict[Any, int] = {1: 8, 2: 16, 3: 32, 4: 64}
-_DATE_TIME = 13
 _ARRAY_CODES = dict(zip(range(22, 32), "bhiqBHIQfd", strict=True))
 _BOOLEAN_ARRAY = 32
-_HOUSEKEEPING = ("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Device Info/", "Properties/")
-
-
-def is_housekeeping(name: str) -> bool:
-    return name.startswith(_HOUSEKEEPING)
-
-
-def signed(number: int, data_type: Any) -> int | Reason:
-    """Integers travel unsigned, and senders differ in how far they extend the sign: Int16 -87 may be 65449."""
-    if bits := _SIGNED_BITS.get(data_type):
-        half = 1 << bits - 1
-        return (number + half) % (2 * half) - half
-    return Reason.TEXT if data_type == _DATE_TIME else number
 
 
 def may_be_negative(number: int) -> bool:
     """Whether the number cannot be read without knowing its type."""
-    return number.bit_length() in _SIGNED_BITS.values()
+    return number.bit_length() in SIGNED_BITS.values()
 
 
 def unpacked(packed: bytes, data_type: int, most: int) -> list[Any] | Reason:

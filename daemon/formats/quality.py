@@ -1,5 +1,0 @@
-"""Quality codes."""
-
-from forefault.values.quality import objection
-
-__all__ = ["objection"]

@@ -1,1 +1,0 @@
-"""Where the backtest still looks for `Source`."""
