@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 # Showing an asset costs as much as twenty messages. A change of its state or of an alert is shown at once. A new score
 # takes its turn, so that a flood costs no more, and mere news of its last reading has a slower one.
 SCORES_A_SECOND, NEWS_A_SECOND, AT_ONCE = 150, 1, 64
-NEWS_WITHIN = 120  # Seconds, however large the fleet.
+NEWS_WITHIN = 300  # Seconds, however large the fleet.
 MEASURE_DISK_EVERY = 5 * SECOND
 
 

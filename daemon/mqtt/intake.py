@@ -20,11 +20,13 @@ LARGEST_BATCH = 4 << 20  # Bytes.
 ONE_READ = 1 << 20
 TORRENT = 1 << 17  # In one read. A pause would let the socket's buffer fill.
 MOST_MESSAGES = 30_000  # Waiting to be fed.
+BUSY = 1500
 MOST_HELD = 8 << 20  # Bytes, while the disk is full.
 SMALLEST_WINDOW = 10  # Brokers let at least this many messages go unacknowledged.
 
 # Seconds.
-ROUND = 0.7
+ROUND = 0.6
+BUSY_ROUND = 0.3  # With `BUSY` messages waiting, so that gathering and scoring together stay under a second.
 BETWEEN_READS = 0.05  # Also how exact a time of arrival is.
 
 
@@ -92,7 +94,7 @@ class Intake:
                 self._most, self._refills = unacknowledged, 0
             if size >= ONE_READ and not self.behind:
                 continue
-            if self._left < BETWEEN_READS:
+            if self._left < (ROUND - BUSY_ROUND if self._waiting >= BUSY else BETWEEN_READS):
                 self._round_ends = 0
             if self.round_is_over or (self._refills and unacknowledged == self._most):
                 break
