@@ -20,12 +20,12 @@ LARGEST_BATCH = 4 << 20  # Bytes.
 ONE_READ = 1 << 20
 TORRENT = 1 << 17  # In one read. A pause would let the socket's buffer fill.
 MOST_MESSAGES = 30_000  # Waiting to be fed.
-BUSY = 1500
+BUSY = 600
 MOST_HELD = 8 << 20  # Bytes, while the disk is full.
 SMALLEST_WINDOW = 10  # Brokers let at least this many messages go unacknowledged.
 
 # Seconds.
-ROUND = 0.6
+ROUND = 0.75
 BUSY_ROUND = 0.3  # With `BUSY` messages waiting, so that gathering and scoring together stay under a second.
 BETWEEN_READS = 0.05  # Also how exact a time of arrival is.
 
