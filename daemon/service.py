@@ -36,7 +36,7 @@ FAREWELL = 3.0
 
 MUCH_JUNK = 20
 _JUNK = (
-    "Many topics were used for a moment only, or limits.assets or limits.tags is reached. They raise no alerts and "
+    "Many topics were used for a moment only, or limits.assets is reached. They raise no alerts and "
     "expire within a day. Assets with a model or settings are not affected. Narrow sources or raise limits."
 )
 
@@ -57,9 +57,7 @@ class Service:
         listened, silent = store.fact("listened", int) or None, self._publisher.notices.stands(Problem.SILENT)
         self._liveness = Liveness(self._link, self._intake, fleet, listened, silent=silent)
         self._problems: dict[Problem, str] = {}
-        self._passing: dict[
-            Problem, tuple[str, float]
-        ] = {}  # Problems that are over at once, and until when they show.
+        self._passing: dict[Problem, tuple[str, float]] = {}  # Over at once, and shown until then.
         self._damage_told = 0
         self._answered: list[Path] = []
         self._must_checkpoint = self._informed = False
@@ -259,9 +257,11 @@ class Service:
         if self._problems.pop(Problem.DISK_FULL, None):
             self._store.flag_full(False)
             self._fleet.history.problem = None  # It was the same disk. If there is more, the next chore says so.
-            self._apply(self._liveness.restart())
             if self._link.client and self._link.client.passed_over:
-                self._link.close()
+                self._link.close()  # What was passed over comes again, as a backlog from when the disk filled.
+                self._link.last_read = self._liveness.listened
+            else:
+                self._apply(self._liveness.restart())
 
     def _wanted(self, settings: Settings, decoder: Decoder) -> tuple[Session, list[str], int]:
         topics = Topics.of(settings)

@@ -178,7 +178,7 @@ def scribble(file):
 
 def spoil(state, table, column, bits):
     """Flip bits in the middle of the first row."""
-    ((row, content),) = query(state, f"SELECT rowid, CAST({column} AS BLOB) FROM {table} LIMIT 1")
+    ((row, content, *_),) = query(state, f"SELECT rowid, CAST({column} AS BLOB), * FROM {table} ORDER BY 3 LIMIT 1")
     spoiled = bytearray(content)
     spoiled[len(content) // 2] ^= bits
     kind = "TEXT" if column == "message" else "BLOB"
