@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 # Showing an asset costs as much as twenty messages. A change of its state or of an alert is shown at once. A new score
 # takes its turn, so that a flood costs no more, and mere news of its last reading has a slower one.
 SCORES_A_SECOND, NEWS_A_SECOND, AT_ONCE = 150, 1, 64
-NEWS_WITHIN = 300  # Seconds, however large the fleet.
+SCORES_WITHIN, NEWS_WITHIN = 5, 300  # Seconds, for the whole fleet to have its turn.
 MEASURE_DISK_EVERY = 5 * SECOND
 
 
@@ -115,8 +115,9 @@ class Publisher:
         if blindness != self._blindness:
             self._blindness = blindness
             self._urgent.update(self._fleet.assets)
-        news_a_second = max(NEWS_A_SECOND, len(self._fleet.assets) / NEWS_WITHIN)
-        in_turn = self._scores.take(SCORES_A_SECOND) + self._news.take(news_a_second)
+        count = len(self._fleet.assets)
+        in_turn = self._scores.take(min(max(count / SCORES_WITHIN, 10), SCORES_A_SECOND))
+        in_turn += self._news.take(max(count / NEWS_WITHIN, NEWS_A_SECOND))
         if in_turn or self._urgent:
             self._show(self._urgent.union(in_turn))
             self._urgent.clear()

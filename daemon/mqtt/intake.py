@@ -20,14 +20,14 @@ LARGEST_BATCH = 4 << 20  # Bytes.
 ONE_READ = 1 << 20
 TORRENT = 1 << 17  # In one read. A pause would let the socket's buffer fill.
 MOST_MESSAGES = 30_000  # Waiting to be fed.
-BUSY = 600
+BUSY = 900
 MOST_HELD = 8 << 20  # Bytes, while the disk is full.
 SMALLEST_WINDOW = 10  # Brokers let at least this many messages go unacknowledged.
 
 # Seconds.
 ROUND = 0.75
 BUSY_ROUND = 0.3  # With `BUSY` messages waiting, so that gathering and scoring together stay under a second.
-BETWEEN_READS = 0.05  # Also how exact a time of arrival is.
+BETWEEN_READS = 0.05  # Also how exact a time of arrival is. Reads that bring many are three times as far apart.
 
 
 def spaced(messages: list[Message]) -> list[Message]:
@@ -88,7 +88,7 @@ class Intake:
         elif idle and self.round_is_over and not self._waiting and link.wait(ROUND):
             self._round_ends = time.monotonic_ns() / 1e9 + 2 * BETWEEN_READS  # Gateways send in bursts.
         while link.client and link.client.socket():
-            size = self._read_into(messages)
+            before, size = len(messages), self._read_into(messages)
             unacknowledged = link.client.unacknowledged
             if unacknowledged > self._most:
                 self._most, self._refills = unacknowledged, 0
@@ -99,7 +99,8 @@ class Intake:
             if self.round_is_over or (self._refills and unacknowledged == self._most):
                 break
             hurry, read_at = send() or size >= TORRENT, time.monotonic()
-            if link.wait(self._left) and not hurry and (early := read_at + BETWEEN_READS - time.monotonic()) > 0:
+            pause = min(BETWEEN_READS * (3 if len(messages) - before > 20 else 1), self._left)
+            if link.wait(self._left) and not hurry and (early := read_at + pause - time.monotonic()) > 0:
                 time.sleep(early)
         self._window_was_full = self.window_is_full
         return messages
