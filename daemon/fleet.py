@@ -181,7 +181,7 @@ class Fleet:
         self.history.add(name, readings)
         self.effects.fed.append((name, readings))
         if asset.first_reading is None:
-            asset.first_reading = asset.monitor.memory.silence.first = int(readings.times.min())
+            asset.first_reading = int(readings.times.min())
         return asset
 
     def _obey(self, messages: list[Message]) -> None:

@@ -225,12 +225,15 @@ def describe(asset: Asset, history: HistoryWriter, blindness: str | None) -> tup
         shadow=asset.settings.alerts.shadow,
         routine_silence=bool(silence.current and not silence.raised and not blindness),
         model_refused=asset.refusal,
+        verdict=asset.model.description.grades.verdict if asset.model else None,
+        advice=asset.model.description.grades.advice if asset.model else (),
+        unfamiliar=status.unfamiliar,
     )
 
 
 def _open_alert(alert: Alert) -> OpenAlert:
-    shelved = alert.shelved_until is not None
-    return OpenAlert(alert.id, alert.kind, alert.severity, alert.start, alert.summary, alert.acknowledged, shelved)
+    handling, sensors = (alert.acknowledged, alert.shelved_until is not None), tuple(one.name for one in alert.sensors)
+    return OpenAlert(alert.id, alert.kind, alert.severity, alert.start, alert.summary, *handling, sensors)
 
 
 def _sensors(asset: Asset) -> tuple[SensorView, ...]:

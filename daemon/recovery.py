@@ -31,6 +31,7 @@ JOURNAL_FOR_ANY_FLEET, JOURNAL_AN_ASSET, LARGEST_JOURNAL = 4 << 20, 32 << 10, 64
 MOST_WORK = 5.0  # CPU-seconds.
 
 # Seconds.
+AFTER_AN_ALERT = 5.0  # The fewest seconds from the checkpoint before.
 QUIET = 0.5
 LOOK_EVERY = 0.5
 TRY_REFUSED_EVERY = 60.0  # A damaged version may have been restored.
@@ -101,6 +102,7 @@ class Checkpoints:
             self._store.journal_bytes > allowed
             or time.thread_time() - self._work_before > MOST_WORK
             or time.monotonic() - self._since > self._fleet.settings.daemon.checkpoint_every / SECOND
+            or (self._fleet.history.is_wanted and time.monotonic() - self._since > AFTER_AN_ALERT)
             or self._burst_has_ended()
         )
 

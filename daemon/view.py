@@ -39,6 +39,7 @@ class OpenAlert(msgspec.Struct, frozen=True):
     summary: str
     acknowledged: bool = False
     shelved: bool = False
+    sensors: tuple[str, ...] = ()  # Those that it names, worst first.
 
 
 class SensorView(msgspec.Struct, frozen=True, array_like=True):
@@ -69,6 +70,9 @@ class AssetView(msgspec.Struct, frozen=True):
     shadow: bool = False
     routine_silence: bool = False  # It has no data, and that is no alert yet.
     model_refused: str | None = None  # Why the version that should be current is not in use.
+    verdict: str | None = None  # On the model in use: fit, dull or thin.
+    advice: tuple[str, ...] = ()  # Why it is not fit, and what to do.
+    unfamiliar: bool = False
 
 
 class Histogram(msgspec.Struct, frozen=True):

@@ -89,11 +89,13 @@ def as_json(record: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
 
 
-def read_json(path: Path, kind: type[T], failure: type[ForefaultError] = ForefaultError) -> T | None:
+def read_json(
+    path: Path, kind: type[T], failure: type[ForefaultError] = ForefaultError, *, newest: int = FORMAT
+) -> T | None:
     """A stored record that has a `format` field, or None if there is no such file."""
     try:
         content = path.read_bytes()
-        require_format(path, msgspec.json.decode(content, type=_Stamp).format, failure)
+        require_format(path, msgspec.json.decode(content, type=_Stamp).format, failure, newest=newest)
         return msgspec.json.decode(content, type=kind)
     except FileNotFoundError:
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import getpass
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +15,13 @@ from forefault.errors import ForefaultError
 from forefault.names import file_name
 from forefault.periods import Period, union, without
 
-Kind = Literal["normal", "faulty", "overhaul"]
+FORMAT = 2  # Format 1 lacked the kinds repaired and instrument, and is read as it is.
+
+Kind = Literal["normal", "faulty", "repaired", "instrument", "overhaul"]
+FAULTS: tuple[Kind, ...] = ("faulty", "repaired")
+"""The machine was at fault, and every later model must find that."""
+ABNORMAL: tuple[Kind, ...] = (*FAULTS, "instrument")
+"""No model learns from these."""
 
 
 class Label(msgspec.Struct, frozen=True, kw_only=True):
@@ -23,7 +29,6 @@ class Label(msgspec.Struct, frozen=True, kw_only=True):
     kind: Kind
     start: int
     end: int  # Equal to `start` for an overhaul.
-    seen: int | None = None  # Where it runs on into the future, the time up to which its author knew the machine.
     alert: str | None = None
     note: str = ""
     by: str = ""
@@ -31,7 +36,7 @@ class Label(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class _Stored(msgspec.Struct, kw_only=True):
-    format: int = durable.FORMAT
+    format: int = FORMAT
     asset: str
     issued: int = 0
     labels: list[Label] = []
@@ -48,7 +53,7 @@ class Labels:
         return self._read(asset).labels
 
     def assets(self) -> list[str]:
-        files = (durable.read_json(path, _Stored) for path in self._root.glob("*.json"))
+        files = (durable.read_json(path, _Stored, newest=FORMAT) for path in self._root.glob("*.json"))
         return sorted(stored.asset for stored in files if stored and stored.labels)
 
     def add(self, asset: str, label: Label) -> Label:
@@ -70,18 +75,19 @@ class Labels:
         return label
 
     def _read(self, asset: str) -> _Stored:
-        return durable.read_json(self._path(asset), _Stored) or _Stored(asset=asset)
+        stored = durable.read_json(self._path(asset), _Stored, newest=FORMAT) or _Stored(asset=asset)
+        return msgspec.structs.replace(stored, format=FORMAT)
 
     def _path(self, asset: str) -> Path:
         return self._root / f"{file_name(asset)}.json"
 
 
-def marked(labels: Iterable[Label], kind: Kind) -> list[Period]:
-    """The time that is marked as `kind`. Where labels overlap, the later one counts."""
+def marked(labels: Iterable[Label], kinds: Collection[Kind]) -> list[Period]:
+    """The time that is marked as one of these `kinds`. Where labels overlap, the later one counts."""
     periods: list[Period] = []
     for label in labels:
         own = [(label.start, label.end)]
-        periods = union(periods + own) if label.kind == kind else without(periods, own)
+        periods = union(periods + own) if label.kind in kinds else without(periods, own)
     return periods
 
 

@@ -74,9 +74,9 @@ class AssetModel:
         """One row a decision: `score` in σ, `alarm`, and each `SENSOR.observed`, `.expected` and `.share`."""
         decisions = self._backtest(table).decisions
         columns = {"score": decisions.score, "alarm": decisions.alarm}
+        parts = {"observed": decisions.observed, "expected": decisions.expected, "share": decisions.share}
         for column, name in enumerate(decisions.sensors):
-            for part in ("observed", "expected", "share"):
-                columns[f"{name}.{part}"] = getattr(decisions, part)[:, column]
+            columns |= {f"{name}.{part}": table[:, column] for part, table in parts.items()}
         return pd.DataFrame(columns, index=_index(decisions.times))
 
     def alerts(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -99,7 +99,7 @@ class AssetModel:
         """Store it as the asset's next version, and return that. A running daemon takes up a current one."""
         store = _store(state_dir, self._settings)
         version = store.save(self.asset, self._model, make_current=make_current)
-        self._model = store.load(self.asset, version)
+        self._model = store.load(self.asset, version, for_training=True)
         return version
 
     def _subject(self, table: pd.DataFrame) -> Subject:
@@ -132,7 +132,7 @@ def load(
 ) -> AssetModel:
     """The asset's current model, or the `version` named."""
     chosen = _settings(settings)
-    return AssetModel(asset, _store(state_dir, chosen).load(asset, version), chosen)
+    return AssetModel(asset, _store(state_dir, chosen).load(asset, version, for_training=True), chosen)
 
 
 def as_frame(readings: Readings) -> pd.DataFrame:

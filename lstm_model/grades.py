@@ -9,19 +9,22 @@ import msgspec
 from forefault.periods import Period
 
 Grade = Literal["good", "fair", "poor"]
-Role = Literal["scored", "context", "left out"]
+Use = Literal["scored", "context", "left out"]
+Fitness = Literal["fit", "dull", "thin"]
 
 
 class SensorGrade(msgspec.Struct, frozen=True):
     name: str
     grade: Grade
-    role: Role
+    role: Use
     usable: int  # Milliseconds.
     gaps: int
     longest_gap: int
     notes: tuple[str, ...] = ()
     step_noticed: float | None = None  # The smallest sudden and lasting offset that reaches 3σ, in its own units,
-    wear_noticed: float | None = None  # and the smallest that does so within a day.
+    wear_noticed: float | None = None  # and the smallest that does so however slowly it grows.
+    direction: Literal["both", "high", "low"] | None = None  # None unless it is scored.
+    dull: bool = False  # What it notices is larger than its whole range.
 
 
 class LeftOut(msgspec.Struct, frozen=True):
@@ -32,5 +35,7 @@ class LeftOut(msgspec.Struct, frozen=True):
 class DataGrades(msgspec.Struct, frozen=True):
     usable: int = 0  # Milliseconds.
     sensors: tuple[SensorGrade, ...] = ()
-    episodes: tuple[LeftOut, ...] = ()  # What looked like a short fault.
+    episodes: tuple[LeftOut, ...] = ()  # What looked like a fault.
     cautions: tuple[str, ...] = ()
+    verdict: Fitness = "fit"
+    advice: tuple[str, ...] = ()  # Why it is not fit, and what to do.

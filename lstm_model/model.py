@@ -1,4 +1,8 @@
-"""A trained model: everything needed to forecast and to score one asset, and the two files that hold it."""
+"""A trained model: everything needed to forecast and to score one asset, and the files that hold it.
+
+In format 2, `model.json` is a `Description`, and `weights.safetensors` has an array for each field of each part, named
+`part.field`. Renaming either needs a new format.
+"""
 
 from __future__ import annotations
 
@@ -9,39 +13,52 @@ import msgspec
 import numpy as np
 import safetensors.numpy
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from forefault.errors import ModelError
 from forefault.periods import Period
-from forefault.pipeline.detector import Detector, Layout
-from forefault.readings import Flags, Floats
+from forefault.pipeline.detector import Layout
+from forefault.readings import Floats, Times
 from forefault.settings import AssetSettings
 from forefault.settings.model import ModelSettings
 from forefault.times import format_duration
-from lstm_model.detection.channels import Limits
-from lstm_model.detection.conditioning import Scaler, SpikeFilter, filled, mean_present
-from lstm_model.detection.detector import ModelDetector
-from lstm_model.detection.learned import Learned, network_input
-from lstm_model.detection.linear import LinearPath
+from lstm_model import format_1
+from lstm_model.detector.channels import Limits
+from lstm_model.detector.detector import ModelDetector
+from lstm_model.detector.expectation import Expectation, LinearPath, Trust, Views
+from lstm_model.detector.forecaster import Forecaster
+from lstm_model.detector.inputs import Scaler, SpikeFilter, filled, mean_present
+from lstm_model.detector.parameters import Parameters
 from lstm_model.grades import DataGrades
-from lstm_model.networks import Network, build_network
-from lstm_model.networks.readout import Readout
+from lstm_model.networks import Ensemble
+from lstm_model.readout import Readout
 from lstm_model.record import TrainingRecord
+from lstm_model.versions.records import TRAINING_SET
 
-FORMAT = 1
+FORMAT = 2
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
 _PARTS: dict[str, Any] = {
     "scaler": Scaler,
     "spikes": SpikeFilter,
-    "linear": LinearPath,
-    "learned": Learned,
+    "forecaster": Forecaster,
     "limits": Limits,
     "readout": Readout,
 }
+_EXPECTATION: dict[str, Any] = {"views": Views, "linear": LinearPath, "trust": Trust}
+
+Range = tuple[float, float]
 
 
-class _Versioned(msgspec.Struct):
-    format: int
+class Allowance(msgspec.Struct, frozen=True):
+    """How far one sensor went in a period that was labelled normal. Only what lies beyond that is scored."""
+
+    label: int
+    covers: int  # How much time the label had in history.
+    alerts: tuple[str, ...]  # Those that it ends.
+    sensor: str
+    level: tuple[Range, ...]  # For each channel, in the sensor's own units.
+    surprise: tuple[Range, ...]
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -52,22 +69,35 @@ class Description(msgspec.Struct, frozen=True):
     horizon: int  # Rows.
     record: TrainingRecord | None
     grades: DataGrades
+    parameters: Parameters = Parameters()
+    allowances: tuple[Allowance, ...] = ()
+    resumes_at: int | None = None  # The time of the last decision in `Model.resume`.
+    same_as: str | None = None  # The version from which it differs in its allowances alone.
     format: int = FORMAT
+
+
+@dataclass(frozen=True, slots=True)
+class TrainingSet:
+    """The rows that a model learned from, thinned, for its successors to learn from again."""
+
+    times: Times  # [rows]
+    values: NDArray[np.float32]  # [rows, sensors]
+    folds: NDArray[np.int8]  # [rows]: the member that never saw each
 
 
 @dataclass(slots=True)
 class Model:
     description: Description
+    expectation: Expectation
     scaler: Scaler
     spikes: SpikeFilter
-    linear: LinearPath
-    learned: Learned
+    forecaster: Forecaster
     limits: Limits
-    scored: Flags  # [sensors]; the others only inform, unless the user says what deviation matters
+    readout: Readout
     spread: Floats  # [horizon, sensors]: the σ of a forecast's error on held-out data, in the sensors' units
-    network: Network | None
+    resume: dict[str, Any] = field(default_factory=dict)  # The detector's state at the end of the trainer's history.
+    training_set: TrainingSet | None = None
     version: str = ""
-    readout: Readout = field(default_factory=Readout.nothing)
 
     @property
     def layout(self) -> Layout:
@@ -85,7 +115,7 @@ class Model:
     def record(self) -> TrainingRecord | None:
         return self.description.record
 
-    def detector(self, settings: AssetSettings) -> Detector:
+    def detector(self, settings: AssetSettings) -> ModelDetector:
         for key in ("window", "step"):
             trained, wanted = getattr(self.layout, key), getattr(settings, key)
             if trained != wanted:
@@ -95,54 +125,73 @@ class Model:
                 )
         return ModelDetector(self, settings)
 
-    def network_input(self, windows: Floats) -> torch.Tensor:
-        return network_input(self._past(windows))
+    def allowed(self) -> tuple[Floats, Floats] | None:
+        """All allowances together, in the channels' units: [2, levels, views] and [2, surprises, sensors]."""
+        names, scale = self.layout.names, self.scaler.scale
+        level, surprise = (np.zeros((2, len(limit), len(names))) for limit in (self.limits.level, self.limits.surprise))
+        known = [allowance for allowance in self.description.allowances if allowance.sensor in names]
+        for allowance in known:
+            column = names.index(allowance.sensor)
+            for ranges, own in ((level, allowance.level), (surprise, allowance.surprise)):
+                low, high = np.array(own).T / scale[column]
+                ranges[:, :, column] = np.minimum(ranges[0, :, column], low), np.maximum(ranges[1, :, column], high)
+        return (level[:, :, self.expectation.views.sensor], surprise / self.forecaster.sigma) if known else None
 
     def forecast(self, windows: Floats) -> Floats:
         """The rows after each window: [n, rows, sensors] -> [n, horizon, sensors], in the sensors' units."""
-        past, horizon = self._past(windows), self.description.horizon
-        expected = np.zeros((len(past), horizon, past.shape[2]))
-        if self.network is not None:
-            with torch.inference_mode():
-                expected += self.network(network_input(past)).numpy()[:, :horizon]
-        return self.scaler.undo(self.readout.corrected(past, self.linear.forecast(past, expected)))
-
-    def _past(self, windows: Floats) -> Floats:
         scaled = self.scaler.apply(windows[:, -self.layout.window_rows :])
-        return filled(scaled, filled(mean_present(scaled, axis=1))[:, None])
+        past = filled(scaled, filled(mean_present(scaled, axis=1))[:, None])
+        return self.scaler.undo(self.readout.corrected(past, self.forecaster.run_on(past, self.description.horizon)))
 
     def to_files(self) -> dict[str, bytes]:
-        arrays: dict[str, Any] = {"scored": self.scored, "spread": self.spread}
-        for name, kind in _PARTS.items():
-            arrays |= {f"{name}.{part.name}": getattr(getattr(self, name), part.name) for part in fields(kind)}
-        if self.network is not None:
-            arrays |= {f"network.{name}": tensor.numpy() for name, tensor in self.network.state_dict().items()}
-        return {
-            _DESCRIPTION: msgspec.json.format(msgspec.json.encode(self.description, enc_hook=int)),
-            _WEIGHTS: safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()}),
-        }
+        arrays: dict[str, Any] = {"spread": self.spread} | {f"resume.{key}": part for key, part in self.resume.items()}
+        for owner, parts in ((self, _PARTS), (self.expectation, _EXPECTATION)):
+            for name in parts:
+                arrays |= _arrays_of(getattr(owner, name), f"{name}.")
+        if networks := self.expectation.networks:
+            arrays |= {f"networks.{name}": tensor.numpy() for name, tensor in networks.state_dict().items()}
+        files = {_DESCRIPTION: msgspec.json.format(msgspec.json.encode(self.description, enc_hook=int))}
+        files[_WEIGHTS] = _packed(arrays)
+        return files | ({TRAINING_SET: _packed(_arrays_of(self.training_set))} if self.training_set else {})
 
     @classmethod
     def from_files(cls, files: dict[str, bytes], version: str) -> Model:
         try:
-            found = msgspec.json.decode(files[_DESCRIPTION], type=_Versioned).format
-            if found != FORMAT:
+            stored = msgspec.json.decode(files[_DESCRIPTION], type=dict[str, Any])
+            if stored["format"] not in (1, FORMAT):
+                found = stored["format"]
                 raise ModelError(f"Model version {version} has format {found}, not {FORMAT}. Upgrade Forefault.")
-            description = msgspec.json.decode(files[_DESCRIPTION], type=Description, dec_hook=lambda kind, n: kind(n))
             arrays = safetensors.numpy.load(files[_WEIGHTS])
-            parts = {
-                name: kind(*(arrays[f"{name}.{part.name}"] for part in fields(kind))) for name, kind in _PARTS.items()
-            }
-            network = network_for(description.settings, description.layout, description.horizon)
-            if network is not None:
-                for name, tensor in network.state_dict().items():
-                    tensor.copy_(torch.from_numpy(arrays[f"network.{name}"]))
-            scored, spread = arrays["scored"], arrays["spread"]
-        except (KeyError, RuntimeError, msgspec.DecodeError, SafetensorError) as error:
+            if stored["format"] == 1:
+                stored, arrays = format_1.converted(stored, arrays)
+            description = msgspec.convert(stored, Description, dec_hook=lambda kind, number: kind(number))
+            parts = {name: _built(kind, arrays, f"{name}.") for name, kind in _PARTS.items()}
+            views, linear, trust = (_built(kind, arrays, f"{name}.") for name, kind in _EXPECTATION.items())
+            networks = networks_for(description.settings, description.parameters, views)
+            for name, tensor in networks.state_dict().items() if networks else ():
+                tensor.copy_(torch.from_numpy(arrays[f"networks.{name}"]))
+            resume = {name.removeprefix("resume."): part for name, part in arrays.items() if name.startswith("resume.")}
+            rows = _built(TrainingSet, safetensors.numpy.load(files[TRAINING_SET])) if TRAINING_SET in files else None
+            parts |= {"spread": arrays["spread"], "resume": resume, "training_set": rows, "version": version}
+        except (KeyError, ValueError, RuntimeError, msgspec.MsgspecError, SafetensorError) as error:
             raise ModelError(f"Model version {version} cannot be read ({error}). Train it again.") from None
-        return cls(description, **parts, scored=scored, spread=spread, network=network, version=version)
+        return cls(description, Expectation(views, linear, trust, networks, description.parameters), **parts)
 
 
-def network_for(settings: ModelSettings, layout: Layout, horizon: int) -> Network | None:
-    sensors = len(layout.sensors)
-    return build_network(settings, sensors, sensors, max(horizon, layout.step_rows) + 1)
+def networks_for(settings: ModelSettings, parameters: Parameters, views: Views) -> Ensemble | None:
+    """Networks that add nothing, ready to be trained or to load weights. The `linear` architecture has none."""
+    if settings.architecture == "linear":
+        return None
+    return Ensemble(settings, parameters.members, views.hidden, views.mask)
+
+
+def _arrays_of(part: Any, prefix: str = "") -> dict[str, Any]:
+    return {prefix + one.name: getattr(part, one.name) for one in fields(part)}
+
+
+def _built(kind: Any, arrays: dict[str, Any], prefix: str = "") -> Any:
+    return kind(*(arrays[prefix + one.name] for one in fields(kind)))
+
+
+def _packed(arrays: dict[str, Any]) -> bytes:
+    return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})

@@ -22,7 +22,7 @@ class Epoch(msgspec.Struct, frozen=True):
 class TrainingRecord(msgspec.Struct, frozen=True):
     epochs: tuple[Epoch, ...] = ()
     untrained_loss: float = 0.0  # The held-out loss of a network that adds nothing.
-    best_epoch: int = 0  # Whose weights were kept. 0: no epoch beat the untrained network.
+    best_epoch: int = 0  # Whose weights were kept. 0: the first epoch diverged.
     device: str = "cpu"
 
     @property

@@ -19,6 +19,8 @@ FAMILIES = {
     "score": "The latest score, in sigma. Absent when it is stale.",
     "threshold": "The score at which an anomaly alert is raised.",
     "alerts_open": "Alerts that stand, by kind, severity and handling.",
+    "alert_info": "1 for each alert that stands, with its id and the sensor that it names first.",
+    "unfamiliar": "1 while the asset runs in conditions that training did not cover.",
     "data_age_seconds": "Time since the asset's last reading arrived.",
     "routine_silence": "1 while the asset is silent, and that is routine for it.",
     "clock_skew_seconds": "How far the asset's clock is ahead of the daemon's.",
@@ -27,6 +29,7 @@ FAMILIES = {
     "scored_ratio": "Share of all running time that was scored.",
     "learning_left_seconds": "Data still to record before the first model.",
     "model_info": "1 for the model version in use.",
+    "model_verdict": "1 for the verdict on the model in use: fit, dull or thin.",
     "model_age_seconds": "Time since the model version in use was made.",
     "model_refused": "1 while the version that should be current cannot be used.",
     "refresh_outcome": "1 for the result of the asset's last refresh.",
@@ -92,6 +95,10 @@ def _add_condition(lines: _Lines, labels: str, asset: AssetView) -> None:
     ]
     for group, count in Counter(groups).items():
         lines.add("alerts_open", group, count)
+    for alert, group in zip(asset.alerts, groups, strict=True):
+        sensor = alert.sensors[0].translate(_ESCAPES) if alert.sensors else ""
+        lines.add("alert_info", f'{group},id="{alert.id}",sensor="{sensor}"', 1)
+    lines.add("unfamiliar", labels, 1 if asset.unfamiliar else None)
     lines.add("routine_silence", labels, 1 if asset.routine_silence else None)
     lines.add_duration("clock_skew_seconds", labels, asset.skew)
     lines.add_duration("running_seconds_total", labels, asset.running_time)
@@ -103,6 +110,7 @@ def _add_model(lines: _Lines, labels: str, asset: AssetView, outcome: Outcome | 
     lines.add_duration("learning_left_seconds", labels, asset.learning_left)
     if asset.model is not None:
         lines.add("model_info", f'{labels},version="{asset.model.translate(_ESCAPES)}"', 1)
+    lines.add("model_verdict", f'{labels},verdict="{asset.verdict}"', 1 if asset.verdict else None)
     lines.add_duration("model_age_seconds", labels, _age(asset.model_created, now))
     lines.add("model_refused", labels, 1 if asset.model_refused else None)
     if outcome is not None:

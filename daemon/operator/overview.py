@@ -18,6 +18,7 @@ from forefault.times import format_time
 
 _WORST_FIRST = ("alerting", "model_error", "no_data", "warming_up", "learning", "stopped", "normal")
 _NEED_ATTENTION = _WORST_FIRST[:3]
+_MOST_ADVICE = 10
 
 
 def chosen(assets: Sequence[AssetView], patterns: Sequence[str]) -> list[AssetView]:
@@ -71,6 +72,7 @@ def _asset_json(asset: AssetView) -> dict[str, Any]:
             key: getattr(asset, key)
             for key in ("state", "reason", "score", "threshold", "model", "model_refused", "shadow")
         },
+        **{key: getattr(asset, key) for key in ("verdict", "advice", "unfamiliar")},
         "last_reading": asset.last_reading and format_time(asset.last_reading),
         "skew_seconds": asset.skew and asset.skew / 1000,
         "alerts": [msgspec.structs.asdict(alert) | {"since": format_time(alert.since)} for alert in asset.alerts],
@@ -96,6 +98,11 @@ def as_text(
     if refused := [f"{asset.name}: {asset.model_refused}" for asset in assets if asset.model_refused]:
         yield heading("Model versions refused")
         yield from map(printable, refused)
+    if advice := [f"{asset.name}: {advice}" for asset in assets for advice in asset.advice]:
+        yield heading("Models that are not fit")
+        yield from map(printable, advice[:_MOST_ADVICE])
+        if len(advice) > _MOST_ADVICE:
+            yield f"And {len(advice) - _MOST_ADVICE:,} more. Name an asset to see its own."
     if len(assets) == 1 and assets[0].sensors:
         yield heading("Sensors, at the last decision")
         yield _sensor_table(assets[0])
@@ -116,7 +123,8 @@ def _daemon_lines(status: Status, problems: Sequence[str]) -> Iterator[str]:
 def _asset_line(asset: AssetView, now: int) -> tuple[str, ...]:
     score = "-" if asset.score is None else f"{asset.score:.1f}σ"
     heard = "never" if asset.last_heard is None else f"{rough(now - asset.last_heard)} ago"
-    return asset.name, asset.state, score, heard, asset.model or "-", asset.reason + " [shadow mode]" * asset.shadow
+    model = f"{asset.model}, {asset.verdict}" if asset.model and asset.verdict else asset.model or "-"
+    return asset.name, asset.state, score, heard, model, asset.reason + " [shadow mode]" * asset.shadow
 
 
 def alert_table(alerts: Sequence[tuple[AssetView, OpenAlert]], timezone: str | None) -> str:

@@ -72,7 +72,7 @@ def of_models(settings: Settings, layouts: dict[str, Layout]) -> Iterator[CheckF
     for asset in assets:
         try:
             if store.current(asset):
-                layouts[asset] = store.load(asset).detector(settings.for_asset(asset)).layout
+                layouts[asset] = store.load(asset, for_training=True).detector(settings.for_asset(asset)).layout
         except ModelError as error:
             yield CheckFinding("problem", asset, str(error))
     if layouts:
@@ -177,7 +177,7 @@ def of_names_in_settings(settings: Settings, tally: StreamTally, layouts: dict[s
         text = f"sensors names {some(strangers)}, which no asset has so far.{_near(strangers, everywhere)}"
         yield CheckFinding("caution", "settings", text)
     for asset, sensors in known.items():
-        if (running := settings.for_asset(asset).running) and running.sensor not in sensors:
+        if (running := settings.for_asset(asset).running) and running.sensor and running.sensor not in sensors:
             text = f"running.sensor is {running.sensor}, which it has not sent.{_near([running.sensor], sensors)}"
             yield CheckFinding("caution", asset, text)
 

@@ -19,8 +19,9 @@ groups:
         annotations:
           summary: &anomaly >-
             {{ $labels.asset }} does not behave as its model expects
-            {{- with printf "topk(1, forefault_sensor_error_share{asset=%q})" $labels.asset | query -}}
-            , most of all in {{ . | first | label "sensor" }}{{ end }}.
+            {{- with printf "count by (sensor) (forefault_alert_info{asset=%q, kind='anomaly'})" $labels.asset | query -}}
+            {{- range $place, $alert := sortByLabel "sensor" . }}{{ if $place }} and{{ else }}, most of all{{ end }} in
+            {{ $alert | label "sensor" }}{{ end }}{{ end }}.
           runbook: docs/runbook.md#forefaultanomaly
 
       - alert: ForefaultAnomalyCritical

@@ -3,7 +3,7 @@ rule_files: [assets.rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: An anomaly names its worst sensor, outlasts an acknowledgement, and ends when the daemon clears it
+  - name: An anomaly names the sensors that its alerts name, outlasts an acknowledgement, and ends when the daemon clears it
     interval: 1m
     input_series:
       - series: 'up{job="forefault", instance="a"}'
@@ -14,10 +14,12 @@ tests:
         values: _x2 1x2 stale
       - series: 'forefault_alerts_open{job="forefault", instance="a", asset="pump-7", kind="anomaly", severity="warning", handling="acknowledged"}'
         values: _x5 1x2 stale
-      - series: 'forefault_sensor_error_share{job="forefault", instance="a", asset="pump-7", sensor="bearing_temp"}'
-        values: 0.8x10
-      - series: 'forefault_sensor_error_share{job="forefault", instance="a", asset="pump-7", sensor="flow"}'
-        values: 0.2x10
+      - series: 'forefault_alert_info{job="forefault", instance="a", asset="pump-7", kind="anomaly", id="1", sensor="pressure"}'
+        values: 1x10
+      - series: 'forefault_alert_info{job="forefault", instance="a", asset="pump-7", kind="anomaly", id="2", sensor="bearing_temp"}'
+        values: 1x10
+      - series: 'forefault_alert_info{job="forefault", instance="a", asset="pump-7", kind="sensor", id="3", sensor="flow"}'
+        values: 1x10
     alert_rule_test:
       - {eval_time: 1m, alertname: ForefaultAnomaly, exp_alerts: []}
       - eval_time: 6m
@@ -25,7 +27,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, asset: pump-7, severity: warning, team: maintenance}
             exp_annotations:
-              summary: pump-7 does not behave as its model expects, most of all in bearing_temp.
+              summary: pump-7 does not behave as its model expects, most of all in bearing_temp and in pressure.
               runbook: docs/runbook.md#forefaultanomaly
       - {eval_time: 6m, alertname: ForefaultAnomalyCritical, exp_alerts: []}
       - {eval_time: 8m, alertname: ForefaultAnomaly, exp_alerts: []}

@@ -19,12 +19,12 @@ class AlertPeriod(msgspec.Struct, frozen=True):
     model: str  # The version that raised it, if any.
     start: int
     end: int | None  # None while it stands.
-    sensors: tuple[str, ...]  # Worst first.
+    sensors: tuple[str, ...]  # All that its messages named, in that order.
 
 
 def period_of(alert: Alert) -> AlertPeriod | None:
     """What one message says of its alert's period. Silence needs no period: history has no readings there."""
-    if alert.event not in ("raised", "cleared") or alert.kind == "no_data":
+    if alert.event not in ("raised", "escalated", "cleared") or alert.kind == "no_data":
         return None
     end = alert.moment if alert.event == "cleared" else None
     sensors = tuple(sensor.name for sensor in alert.sensors)
@@ -36,7 +36,8 @@ def merged(changes: Iterable[AlertPeriod]) -> list[AlertPeriod]:
     periods: dict[str, AlertPeriod] = {}
     for change in changes:
         known = periods.setdefault(change.id, change)
-        periods[change.id] = msgspec.structs.replace(known, end=change.end)
+        sensors = tuple(dict.fromkeys(known.sensors + change.sensors))
+        periods[change.id] = msgspec.structs.replace(known, end=change.end, sensors=sensors)
     return sorted(periods.values(), key=lambda period: period.start)
 
 

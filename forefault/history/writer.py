@@ -55,6 +55,7 @@ class HistoryWriter:
         self._completed: set[str] = set()
         self._unflushed: dict[str, _Unflushed] = {}
         self._alerts: list[AlertPeriod] = []
+        self.is_wanted = False  # An alert was raised since the last flush, and whoever looks into it needs its readings.
         self._alerts_lock = threading.Lock()
         self._wake = threading.Event()
         self._close_by: float | None = None
@@ -99,6 +100,7 @@ class HistoryWriter:
         """Stored at once, without waiting for a flush: the trainer must not promote under an alert that it missed."""
         if period := period_of(message):
             self._alerts.append(period)
+            self.is_wanted |= period.end is None
             self._wake.set()
 
     def end_alerts_other_than(self, asset: str, standing: Container[str]) -> None:
@@ -125,6 +127,7 @@ class HistoryWriter:
         if self._crash:
             raise RuntimeError("The history thread died.") from self._crash
         self._store_alerts()
+        self.is_wanted = False
         if not self._unflushed:
             return
         for asset, own in self._unflushed.items():

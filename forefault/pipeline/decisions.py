@@ -9,19 +9,36 @@ import numpy as np
 
 from forefault.readings import Flags, Floats, Times
 
-_ARRAYS = ("times", "score", "alarm", "share", "observed", "expected", "erratic")
+# Each array of [decisions, sensors], and what it holds for a sensor that a model version lacks.
+_BY_SENSOR = {
+    "scores": 0.0,
+    "observed": np.nan,
+    "expected": np.nan,
+    "tolerance": np.nan,
+    "deviation": np.nan,
+    "gradual": False,
+    "erratic": False,
+    "unfamiliar": False,
+    "blamed": False,
+}
+_ARRAYS = ("times", "score", "alarm", *_BY_SENSOR)
 
 
 @dataclass(frozen=True, slots=True)
 class Decisions:
     sensors: tuple[str, ...]
     times: Times  # [decisions]
-    score: Floats  # [decisions], in σ
-    alarm: Flags  # [decisions], true while an anomaly alert stands
-    share: Floats  # [decisions, sensors]
-    observed: Floats  # [decisions, sensors]
-    expected: Floats  # [decisions, sensors]
-    erratic: Flags  # [decisions], the worst sensor is blamed for how it moves, and not for its level
+    score: Floats  # [decisions]: the highest of `scores`; NaN where nothing could be scored
+    alarm: Flags  # [decisions]: true while an anomaly alert stands
+    scores: Floats  # [decisions, sensors], in σ: 0 for a sensor that is never blamed, NaN for one that is missing
+    observed: Floats  # [decisions, sensors], in the sensor's own units, as are the next two
+    expected: Floats
+    tolerance: Floats  # The lasting deviation that scores 3σ in these conditions.
+    deviation: Floats  # From the expected value, over the span that scores highest.
+    gradual: Flags  # [decisions, sensors]: much of that was already there many windows ago
+    erratic: Flags  # [decisions, sensors]: it is blamed for how it moves, and not for its level
+    unfamiliar: Flags  # [decisions, sensors]: it puts the asset in conditions that training did not cover
+    blamed: Flags  # [decisions, sensors]: a standing anomaly alert is about it
 
     def __len__(self) -> int:
         return len(self.times)
@@ -29,14 +46,21 @@ class Decisions:
     def __getitem__(self, lines: slice | Flags | Times) -> Decisions:
         return Decisions(self.sensors, *(getattr(self, name)[lines] for name in _ARRAYS))
 
+    @property
+    def share(self) -> Floats:
+        """[decisions, sensors]: each sensor's part of the blame. While alerts stand, their sensors have all of it."""
+        squares = np.nan_to_num(self.scores) ** 2
+        squares = np.where(self.alarm[:, None], (squares + 1e-9) * self.blamed, squares)
+        return squares / (squares.sum(axis=1, keepdims=True) + 1e-18)
+
     def last(self) -> Decisions:
         """The last one, holding on to no other's memory."""
         return self if len(self) == 1 else self[np.array([-1])]
 
     @staticmethod
     def none(sensors: tuple[str, ...]) -> Decisions:
-        table, flags = np.empty((0, len(sensors))), np.empty(0, bool)
-        return Decisions(sensors, np.empty(0, np.int64), np.empty(0), flags, table, table, table, flags)
+        tables = (np.full((0, len(sensors)), absent) for absent in _BY_SENSOR.values())
+        return Decisions(sensors, np.empty(0, np.int64), np.empty(0), np.empty(0, bool), *tables)
 
     @staticmethod
     def join(parts: Sequence[Decisions]) -> Decisions:
@@ -44,15 +68,12 @@ class Decisions:
         if len(parts) == 1:
             return parts[0]
         sensors = tuple(dict.fromkeys(name for part in parts for name in part.sensors))
-        parts = [part._over(sensors) for part in parts]
+        parts = [part if part.sensors == sensors else part._over(sensors) for part in parts]
         return Decisions(sensors, *(np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS))
 
     def _over(self, sensors: tuple[str, ...]) -> Decisions:
-        share, observed, expected = (
-            rearranged(table, self.sensors, sensors, absent)
-            for table, absent in ((self.share, 0), (self.observed, np.nan), (self.expected, np.nan))
-        )
-        return Decisions(sensors, self.times, self.score, self.alarm, share, observed, expected, self.erratic)
+        tables = (rearranged(getattr(self, name), self.sensors, sensors, absent) for name, absent in _BY_SENSOR.items())
+        return Decisions(sensors, self.times, self.score, self.alarm, *tables)
 
 
 def rearranged(table: np.ndarray, names: tuple[str, ...], wanted: tuple[str, ...], absent: float) -> np.ndarray:

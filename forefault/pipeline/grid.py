@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from forefault.errors import NotEnoughData
 from forefault.pipeline.alerts.silence import MEMORY, longest_silences
-from forefault.pipeline.detector import Layout, SensorProfile, Silence
+from forefault.pipeline.detector import Layout, SensorProfile, Silence, StopRule
 from forefault.pipeline.rows import Grid, own_sensors, valid_range
 from forefault.pipeline.watermark import in_order, without_blank_lines
 from forefault.readings import Flags, Floats, Readings, Times
@@ -50,8 +50,13 @@ def is_step(times: Times, layout: Layout) -> Flags:
     return times % layout.step < layout.period
 
 
-def learn_layout(readings: Readings, settings: AssetSettings) -> Layout:
-    """Learn the period, how each sensor reports, and the silences. A sensor without a valid reading is left out."""
+def learn_layout(
+    readings: Readings, settings: AssetSettings, known: Iterable[SensorProfile] = (), stop: StopRule | None = None
+) -> Layout:
+    """Learn the period, how each sensor reports, and the silences. A sensor without a valid reading is left out.
+
+    The sensors that are `known` keep their role, error codes and angle.
+    """
     readings = _prepared(readings)
     low, high = valid_range(readings.sensors, settings)
     reports = {
@@ -61,7 +66,7 @@ def learn_layout(readings: Readings, settings: AssetSettings) -> Layout:
     }
     if not reports or len(readings) < 2:
         raise NotEnoughData("There are not even two valid readings to learn from.")
-    if settings.running and settings.running.sensor not in reports:
+    if settings.running and settings.running.sensor not in (None, *reports):
         raise NotEnoughData(
             f"running.sensor is {settings.running.sensor}, which has no valid reading in this data. "
             f"The sensors are {', '.join(reports)}."
@@ -76,10 +81,12 @@ def learn_layout(readings: Readings, settings: AssetSettings) -> Layout:
     }
     if all(standing.values()):  # Some sensor must show that the asset is alive.
         standing = dict.fromkeys(standing, 0)
+    given = {name: SensorProfile(name, 0, None) for name in reports} | {sensor.name: sensor for sensor in known}
     profiles = tuple(
-        SensorProfile(name, max(hold, standing[name], 2 * period), None) for name, (_, hold) in habits.items()
+        replace(given[name], hold=max(hold, standing[name], 2 * period), frozen_after=None, usual=None)
+        for name, (_, hold) in habits.items()
     )
-    layout = Layout(profiles, period, int(settings.window), int(settings.step))
+    layout = Layout(profiles, period, int(settings.window), int(settings.step), stop=stop)
     rows, silences = _rows_and_silences(readings, layout, settings)
     learned = (_with_values(sensor, column, layout) for sensor, column in zip(profiles, rows.values.T, strict=True))
     # A stray time, or years between two exports, is no time in which the asset was watched.
@@ -87,7 +94,7 @@ def learn_layout(readings: Readings, settings: AssetSettings) -> Layout:
     recent = int(ages.searchsorted(MEMORY))
     since, span = readings.times[max(len(ages) - 1 - recent, 0)], min(int(ages[-1]), MEMORY)
     kept = tuple(longest_silences([silence for silence in silences if silence.start >= since]))
-    return msgspec.structs.replace(layout, sensors=tuple(learned), silences=kept, silences_span=span)
+    return replace(layout, sensors=tuple(learned), silences=kept, silences_span=span)
 
 
 def rows_of(readings: Readings, layout: Layout, settings: AssetSettings, gap_rows: int | None = None) -> Rows:
@@ -182,4 +189,4 @@ def _with_values(sensor: SensorProfile, column: Floats, layout: Layout) -> Senso
     rest = int(np.diff(bends, prepend=-1, append=len(slopes)).max()) * layout.period
     may_rest = rest > len(values) * layout.period / 10 or len(np.unique(values[:: len(values) // 5000 + 1])) <= 3
     frozen_after = None if may_rest else max(6 * rest, 2 * layout.window, 20 * sensor.hold)
-    return msgspec.structs.replace(sensor, frozen_after=frozen_after, usual=(float(low), float(high)))
+    return replace(sensor, frozen_after=frozen_after, usual=(float(low), float(high)))

@@ -91,6 +91,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     score: float | None
     threshold: float
     model: str | None
+    unfamiliar: bool = False  # The asset is in conditions that training did not cover.
     alerts: list[Alert]
     shelved_until: str | None
     skew_seconds: int | None

@@ -73,8 +73,8 @@ class Monitor:
                 memory.backlog = (-NEVER, now)
             if memory.silence.current or not watermark.take_plain(readings, now):
                 self._follow_clock(now, lambda: self._take(readings, now))
-        if memory.silence.first is None:
-            memory.silence.first = watermark.front
+        if memory.silence.first is None and watermark.front is not None:
+            memory.silence.first = min(watermark.front, int(readings.times.min(initial=watermark.front)))
         self._close_steps(now)
         return self._output(now, withhold=backlog)
 
@@ -241,12 +241,15 @@ class Monitor:
 
     def _bind(self, detector: Detector) -> Scorer:
         memory, settings, layout = self.memory, self.settings, detector.layout
-        switched = memory.scorer is None or memory.scorer.version != detector.version
+        switched = memory.scorer is None or memory.scorer.version != detector.core
         self.scorer = scorer = Scorer(detector, settings, memory.scorer)
         memory.scorer = scorer.state
         self.anomaly = anomaly = AnomalyWatch(memory.anomaly, settings, layout, self.wording)
         if switched:
-            anomaly.doubt()
+            anomaly.causes.doubt()
+        for subject, alert in self.book.open_of("anomaly").items():
+            if alert.id in detector.dismissed:
+                self.book.record(anomaly.dismiss(subject, max(memory.anomaly.time, alert.start), detector.version))
         self._watches = [anomaly, SensorWatch(memory.sensors, settings, scorer.grid, self.wording)]
         if limits_of(layout, settings) or memory.limits:
             limits = LimitWatch(memory.limits, settings, layout, self.wording)
@@ -310,7 +313,7 @@ class Monitor:
             if self.scorer:
                 grid, rest = copy.copy(self.scorer.grid), self.watermark.open_readings()
                 grid.state = copy.deepcopy(grid.state)
-                if grid.condition and last // grid.layout.period > grid.state.row:
+                if grid.stop and last // grid.layout.period > grid.state.row:
                     grid.close(rest[rest.times <= last], last // grid.layout.period)
                 stopped = grid.state.last_seen_stopped
         memory.latest, memory.last_step = None, "none"

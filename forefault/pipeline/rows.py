@@ -14,6 +14,7 @@ from forefault.pipeline.decisions import rearranged
 from forefault.pipeline.detector import Layout, SensorProfile, Silence
 from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
+from forefault.values.quantities import ERROR_CODES
 
 NEVER = -(2**60)
 """Before any time or row."""
@@ -22,6 +23,7 @@ WILD = 1e30
 """No instrument measures this much. Such values are a historian's way of saying that it has none."""
 
 _ROUNDING = 1e-13
+_LIVELY, _FEWEST_LIVELY = 40, 5  # Holds after which it is frozen; and sensors.
 
 
 class Fault(IntEnum):
@@ -101,7 +103,8 @@ class Quorum:
         self._size = sum(hold <= max(self.silence, holds[0]) for hold in holds) // 3 + 1
         self.hold = holds[self._size - 1]  # Signs of life are at most this far apart while nothing is missing.
         self._own = np.array([name in own for name in names])
-        self._stop = settings.running and (names.index(settings.running.sensor), settings.running.above)
+        stop = layout.stop_under(settings)
+        self._stop = stop and (names.index(stop.signs[0].sensor), stop.signs[0].level)
 
     def life(self, times: Times, seen: Times, values: Floats, unit: int = 1) -> Times:
         """[lines]: the latest sign of life, from the time and the value of each sensor's latest reading."""
@@ -138,6 +141,13 @@ def valid_range(names: tuple[str, ...], settings: AssetSettings) -> Floats:
     return np.clip(np.array(ranges, dtype=float).reshape(-1, 2).T, -WILD, WILD)
 
 
+def stands(signs: Floats, levels: Floats, drives: Flags, fewest: int) -> Flags:
+    """The vote of a `StopRule` in each row of `signs`, among those that have a value."""
+    low, present = signs <= levels, np.isfinite(signs)
+    most_drives = 2 * low[:, drives].sum(axis=1) > present[:, drives].sum(axis=1)
+    return most_drives & (low.sum(axis=1) >= np.minimum(present.sum(axis=1), fewest))
+
+
 def latest_where(present: Flags) -> Times:
     """For each line, 1 + the latest line at or before it where `present` holds; 0 where there is none."""
     lines = np.arange(1, len(present) + 1).reshape((-1,) + (1,) * (present.ndim - 1))
@@ -150,13 +160,13 @@ def _carry(before: np.ndarray, values: np.ndarray, latest: Times) -> np.ndarray:
 
 
 class Grid:
-    """Closes one asset's rows in order. Its columns are the layout's sensors, then a running sensor that it lacks."""
+    """Closes one asset's rows in order. Its columns are the layout's sensors, then signs of a stop that it lacks."""
 
     def __init__(self, layout: Layout, settings: AssetSettings, gap_rows: int) -> None:
-        self.layout, self.condition = layout, settings.running
-        self.profiles = layout.sensors
-        if self.condition and self.condition.sensor not in layout.names:
-            self.profiles += (SensorProfile(self.condition.sensor, max(s.hold for s in layout.sensors), None),)
+        self.layout, self.stop = layout, layout.stop_under(settings)
+        signs, longest = self.stop.signs if self.stop else (), max(sensor.hold for sensor in layout.sensors)
+        lacking = (SensorProfile(sign.sensor, longest, None) for sign in signs if sign.sensor not in layout.names)
+        self.profiles = (*layout.sensors, *lacking)
         self.names = tuple(sensor.name for sensor in self.profiles)
         self.state = GridState.empty(self.names)
         self._low, self._high = valid_range(self.names, settings)
@@ -165,20 +175,30 @@ class Grid:
         self._hold = self.holds // layout.period
         rests = [frozen_after_of(sensor, settings) for sensor in self.profiles]
         self._frozen = np.array([-NEVER if rest is None else max(rest // layout.period, 1) for rest in rests])
+        # Sensors that seldom rest do not all rest at once, unless a logger is repeating itself.
+        lively = np.flatnonzero(self._frozen <= np.maximum(_LIVELY * self._hold, 2 * layout.window_rows))
+        self._lively = lively if len(lively) >= _FEWEST_LIVELY else None
         self._usual = np.array([sensor.usual or (-WILD, WILD) for sensor in self.profiles]).T
+        # A reading within this range needs no closer look.
+        self._plain = np.maximum(self._low, self._usual[0]), np.minimum(self._high, self._usual[1])
+        self._coded = [(column, sensor.codes) for column, sensor in enumerate(self.profiles) if sensor.codes]
+        self._plain[0][[column for column, _ in self._coded if self.profiles[column].usual is None]] = np.inf
+        self._angles = [(c, sensor.wraps_at) for c, sensor in enumerate(self.profiles) if sensor.wraps_at is not None]
+        self._signs = [self.names.index(sign.sensor) for sign in signs]
+        self._levels, self._drives = np.array([s.level for s in signs]), np.array([s.drive for s in signs], bool)
         self.silent_rows = self.quorum.silence // layout.period
         self._reach = self.silent_rows + gap_rows
         self._window = layout.window_rows
 
     def close(self, readings: Readings, through: int) -> Block:
         """Close the rows up to number `through`. `readings` are theirs, sorted, in these columns and not blank."""
-        state, lines = self.state, readings.values
+        state, lines = self.state, self._unwrapped(readings.values)
         slots = -(-readings.times // self.layout.period)
         edges = np.ones(len(slots), bool)
         np.not_equal(slots[1:], slots[:-1], out=edges[1:])
         starts = edges.nonzero()[0]
         occupied = slots[starts]
-        good = (lines >= self._low) & (lines <= self._high)
+        good = self._measurements(lines)
         unbroken = len(occupied) == through - state.row and state.heard == state.row
         if unbroken and good.all():
             numbers = heard = occupied
@@ -200,15 +220,36 @@ class Grid:
             values, faults = self._values(lines, good, starts, numbers.searchsorted(occupied), raw, current, awaited)
             raw = np.where(values == values, values, raw)
         running = None
-        if self.condition:
+        if self.stop:
             running = self._running(lines, good, starts, numbers.searchsorted(occupied), numbers, values)
+        whole = faults is None and (running is None or bool(running.all()))
+        if running is not None and not whole:
             values = np.where(running[:, None], values, np.nan)
-        rested = self._rested(values, complete=faults is None and running is None)
+        rested = self._rested(values, complete=whole)
         values, faults = self._blank_frozen(values, rested, faults)
-        silences = [] if faults is None and running is None and unbroken else self._silences(heard, running)
+        silences = [] if whole and unbroken and not state.last_seen_stopped else self._silences(heard, running)
         state.row, state.heard, state.began = through, int(heard[-1]), int(began[-1])
         values = values[:, : len(self.layout.sensors)]
         return Block(numbers, values, heard, began, running, faults, raw, rested, silences)
+
+    def _unwrapped(self, lines: Floats) -> Floats:
+        """With each angle on the turn of the circle that training saw, so that 359 and 1 are close."""
+        lines = lines.copy() if self._angles else lines
+        for column, start in self._angles:
+            turning = np.abs(lines[:, column]) <= 360
+            lines[turning, column] = (lines[turning, column] - start) % 360 + start
+        return lines
+
+    def _measurements(self, lines: Floats) -> Flags:
+        """Which readings are within their valid range, and no error code."""
+        good = (lines >= self._plain[0]) & (lines <= self._plain[1])
+        if good.all():
+            return good
+        doubtful = ~good & (lines >= self._low) & (lines <= self._high)
+        good[doubtful] = ~np.isin(lines[doubtful], ERROR_CODES)
+        for column, codes in self._coded:
+            good[:, column] &= ~(doubtful[:, column] & np.isin(lines[:, column], codes))
+        return good
 
     def _span(self, occupied: Times, through: int) -> Times:
         """The rows worth making: each one with readings, and those within reach after it."""
@@ -237,7 +278,7 @@ class Grid:
         self, lines: Floats, good: Flags, starts: Times, places: Times, raw: Floats, current: Flags, awaited: Flags
     ) -> tuple[Floats, NDArray[np.int8]]:
         """Each row's mean, or else the latest reading for as long as it is `current`; and the faults."""
-        values = np.where(current & (raw >= self._low) & (raw <= self._high), raw, np.nan)
+        values = np.where(current & self._measurements(raw), raw, np.nan)
         if len(starts):
             means = _means(np.where(good, lines, 0), starts, good, raw[places])
             values[places] = np.where((means == means) & current[places], means, values[places])
@@ -260,21 +301,26 @@ class Grid:
     def _running(
         self, lines: Floats, good: Flags, starts: Times, places: Times, numbers: Times, values: Floats
     ) -> Flags:
-        """Rows in which the asset ran throughout and had settled. Without its sensor, the last known answer stands."""
-        assert self.condition
-        state, column = self.state, self.names.index(self.condition.sensor)
-        lowest = values[:, column].copy()
+        """Rows in which the asset ran throughout and had settled. Without a drive, the last known answer stands."""
+        assert self.stop
+        state, columns = self.state, self._signs
+        lowest = values[:, columns]
         if len(starts):
-            within = np.fmin.reduceat(np.where(good[:, column], lines[:, column], np.nan), starts)
+            within = np.fmin.reduceat(np.where(good[:, columns], lines[:, columns], np.nan), starts)
             lowest[places] = np.fmin(lowest[places], within)
-        latest = latest_where(lowest == lowest)
-        on = np.concatenate([[bool(state.running)], lowest > self.condition.above])[latest]
+        settled = state.running and numbers[0] - state.stopped > self.stop.settle / self.layout.period + 1
+        if settled and (lowest > self._levels).all():
+            return np.ones(len(numbers), bool)
+        latest = latest_where(np.isfinite(lowest[:, self._drives]).sum(axis=1) > 0)
+        on = np.concatenate([[bool(state.running)], ~stands(lowest, self._levels, self._drives, self.stop.fewest)])[
+            latest
+        ]
         known = (latest > 0) | (state.running is not None)
         stopped = np.where(known & ~on, numbers, state.stopped)
         started = on & np.concatenate([[state.running is False], (known & ~on)[:-1]])
         stopped = np.maximum.accumulate(np.where(started, numbers - 1, stopped))  # A long gap has no rows.
         state.running, state.stopped = bool(on[-1]) if known[-1] else None, int(stopped[-1])
-        return on & (numbers - stopped > -(-self.condition.settle // self.layout.period))
+        return on & (numbers - stopped > -(-self.stop.settle // self.layout.period))
 
     def _rested(self, values: Floats, *, complete: bool) -> Times:
         """For how many rows each value has not moved. Rows without a value neither count nor interrupt."""
@@ -290,17 +336,21 @@ class Grid:
     def _blank_frozen(
         self, values: Floats, rested: Times, faults: NDArray[np.int8] | None
     ) -> tuple[Floats, NDArray[np.int8] | None]:
-        frozen = rested >= self._frozen
-        if not frozen.any():
+        frozen, stalled = rested >= self._frozen, np.zeros((len(values), 1), bool)
+        if self._lively is not None and rested[:, self._lively[0]].any():
+            stalled[:, 0] = (rested[:, self._lively] >= self._hold[self._lively].max()).all(axis=1)
+            stalled[:, 0] &= (np.abs(values[:, self._lively]) > 0).all(axis=1)
+        if not (frozen.any() or stalled.any()):
             return values, faults
         unusual = (values < self._usual[0]) | (values > self._usual[1])
         # Several sensors at rest at zero, or outside their usual range, are a machine that has stopped.
         parked = (rested > 0) & (unusual | (values == 0)) & (self._usual[0] < self._usual[1])
         frozen &= (values == values) & ~(parked & (parked.sum(axis=1, keepdims=True) > 1))
+        stalled = stalled & (rested > 0) & (values == values)
         faults = np.zeros(values.shape, np.int8) if faults is None else faults
-        faults[frozen] = Fault.FROZEN
+        faults[frozen | stalled] = Fault.FROZEN
         # Stuck beyond its usual range, a sensor may be pegged by a real fault: the model must go on seeing it.
-        return np.where(frozen & ~unusual, np.nan, values), faults
+        return np.where(frozen & ~unusual | stalled, np.nan, values), faults
 
 
 def _means(lines: Floats, starts: Times, good: Flags | None = None, last: Floats | None = None) -> Floats:

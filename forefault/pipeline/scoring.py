@@ -64,9 +64,9 @@ class Scorer:
         rows, memory = np.full((self._length, len(self.names)), np.nan), detector.start()
         if earlier:
             rows = self._adopt(earlier, rows)
-            if earlier.version == detector.version:
+            if earlier.version == detector.core:
                 memory = earlier.memory
-        self.state = ScorerState(detector.version, self.names, self.layout.period, self.grid.state, rows, memory)
+        self.state = ScorerState(detector.core, self.names, self.layout.period, self.grid.state, rows, memory)
 
     @property
     def rows_to_warm(self) -> int:
@@ -118,10 +118,7 @@ class Scorer:
 
     def _judge_some(self, times: Times, rows: Floats, ends: Times) -> Decisions:
         first = int(ends[0]) - self._length
-        found = self.detector.judge(times, rows[first : int(ends[-1])], ends - first, self.state.memory)
-        alarm = np.zeros(len(times), bool)
-        erratic = alarm.copy() if found.erratic is None else found.erratic
-        return Decisions(self.names, times, found.score, alarm, found.share, found.observed, found.expected, erratic)
+        return self.detector.judge(times, rows[first : int(ends[-1])], ends - first, self.state.memory)
 
     def _adopt(self, earlier: ScorerState, blank: Floats) -> Floats:
         """Take over an earlier state's grid, and return its rows in this layout."""

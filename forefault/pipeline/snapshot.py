@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 
 from forefault.errors import ForefaultError
-from forefault.pipeline.alerts.anomaly import AnomalyState
 from forefault.pipeline.alerts.book import BookState
+from forefault.pipeline.alerts.causes import AnomalyState
 from forefault.pipeline.alerts.limits import LimitState
 from forefault.pipeline.alerts.sensors import SensorState
 from forefault.pipeline.alerts.silence import SilenceState
@@ -93,7 +93,8 @@ def _from_format_1(stored: Any) -> dict[str, Any]:
     state["watermark"] = clock | named(state["intake"], "newest sealed waiting") | {"refused": None, "behind": None}
     state["book"] = book = named(state["book"], "entries shelves outgoing rewinds")
     book["entries"] = {slot: named(entry, "latest raised worded published") for slot, entry in book["entries"].items()}
-    state["anomaly"] = {"latch": named(state["anomaly"][0], latch), "blamed": state["anomaly"][1]}
+    state["anomaly"] = _as_a_cause(named(state["anomaly"][0], latch), state["anomaly"][1] or "")
+    state["latest"] = state["latest"] and _with_sensor_scores(state["latest"])
     state["sensors"] = {"latches": latches(state["sensors"][0]), "floods": state["sensors"][1]}
     if limits := named(state["limits"], "sensors times values latches suspected announced"):
         state["limits"] = limits | {"latches": latches(limits["latches"])}
@@ -104,3 +105,21 @@ def _from_format_1(stored: Any) -> dict[str, Any]:
     current = {"start": state["quiet_since"], "length": 0} if silent else None
     state["silence"] = {"current": current, "raised": silent, "first": NEVER, "longest": state["longest_gap"]}
     return state
+
+
+def _as_a_cause(latch: dict[str, Any], blamed: str) -> dict[str, Any]:
+    """Format 1 had one anomaly alert an asset, with an empty subject."""
+    if latch["severity"] is None:
+        return {}
+    cause = {"since": latch["since"], "severity": latch["severity"], "members": [blamed]}
+    track = {"cause": "", "since": latch["since"]}
+    return {"time": latch["time"], "causes": {"": cause}, "tracks": {blamed: track}}
+
+
+def _with_sensor_scores(latest: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one score, and each sensor's share of it."""
+    score, share = (_unpack(np.ndarray, latest[name]) for name in ("score", "share"))
+    scores, nowhere = score[:, None] * np.sqrt(share / (share.max() or 1)), np.zeros(share.shape, bool)
+    unknown = dict.fromkeys(("tolerance", "deviation"), np.full(share.shape, np.nan))
+    blame = {"scores": scores, "blamed": _unpack(np.ndarray, latest["alarm"])[:, None] & (share == share.max())}
+    return latest | unknown | dict.fromkeys(("gradual", "erratic", "unfamiliar"), nowhere) | blame

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from forefault.pipeline.alerts.silence import advice, offset
-from forefault.pipeline.alerts.wording import listed
+from forefault.pipeline.alerts.wording import figure, listed
+from forefault.pipeline.detector import StopRule
 from forefault.pipeline.messages import Alert, State, Status
-from forefault.pipeline.rows import NEVER
+from forefault.pipeline.rows import NEVER, Grid
 from forefault.pipeline.scoring import Scorer
 from forefault.pipeline.snapshot import MonitorState
 from forefault.times import SECOND, format_duration, format_time
@@ -47,6 +48,7 @@ def status_of(monitor: Monitor, learning: str | None) -> Status:
         score=None if latest is None else round(float(latest.score[0]), 2),
         threshold=monitor.settings.threshold,
         model=monitor.detector.version if monitor.detector else None,
+        unfamiliar=latest is not None and bool(latest.unfamiliar.any()),
         alerts=alerts,
         shelved_until=None if shelved_until is None else format_time(shelved_until),
         skew_seconds=None if monitor.skew is None else round(monitor.skew / SECOND),
@@ -54,7 +56,7 @@ def status_of(monitor: Monitor, learning: str | None) -> Status:
 
 
 def _reason(monitor: Monitor, alerts: list[Alert], learning: str | None) -> str:
-    memory, scorer, settings, wording = monitor.memory, monitor.scorer, monitor.settings, monitor.wording
+    memory, scorer, settings = monitor.memory, monitor.scorer, monitor.settings
     state, clock = monitor.state, memory.watermark
     if state == State.MODEL_ERROR:
         return memory.model_error or ""
@@ -66,15 +68,15 @@ def _reason(monitor: Monitor, alerts: list[Alert], learning: str | None) -> str:
         reason += " The asset is stopped now." if memory.last_step == "stopped" else ""
     elif scorer is None:
         reason = learning or _WITHOUT_MODEL
-    elif state == State.STOPPED and settings.running:
-        sensor, edge = settings.running.sensor, wording.amount(settings.running.sensor, settings.running.above)
-        settling = f"Started, and settling for {format_duration(settings.running.settle)}."
-        reason = settling if scorer.grid.state.running else f"{sensor} is not above {edge}."
+    elif state == State.STOPPED and scorer.grid.stop:
+        reason = _why_stopped(monitor, scorer.grid, scorer.grid.stop)
     elif state == State.NORMAL:
         without = f" Scored without {listed(memory.awaited)}." if memory.awaited else ""
         reason = f"The readings are as expected.{without}"
     else:
         reason = _why_warming_up(monitor, scorer)
+    if unfamiliar := _unfamiliar(monitor):
+        reason += f" Conditions are unfamiliar: {listed(unfamiliar)}. Limits are wider until a refresh learns them."
     if laggards := monitor.watermark.laggards:
         wait = format_duration(round(max(wait for _, wait in laggards), -3))
         reason += f" Rows wait up to {wait} for {listed([name for name, _ in laggards])}."
@@ -90,10 +92,33 @@ def _why_alerting(monitor: Monitor, alert: Alert) -> str:
     latest = monitor.memory.latest
     told = alert.summary.removeprefix(f"{alert.asset}: ")
     if alert.kind == "anomaly" and monitor.anomaly and latest is not None:
-        if latest.score[0] >= monitor.settings.threshold:
-            return monitor.anomaly.describe(latest, 0)[0]
-        told += f" The score is {latest.score[0]:.1f}σ now, but the alert has not cleared."
+        subject = next(subject for subject, one in monitor.book.open_of("anomaly").items() if one is alert)
+        finding, score, _ = monitor.anomaly.describe(monitor.memory.anomaly.causes[subject], latest, 0)
+        if score >= monitor.settings.threshold:
+            return finding
+        told += f" The score is {score:.1f}σ now, but the alert has not cleared."
     return f"On {monitor.wording.time(monitor.book.worded(alert))}: {told}"
+
+
+def _why_stopped(monitor: Monitor, grid: Grid, stop: StopRule) -> str:
+    if grid.state.running:
+        return f"Started, and settling for {format_duration(stop.settle)}."
+    last = dict(zip(grid.names, grid.state.last.tolist(), strict=True))
+    sign = next((sign for sign in stop.signs if last[sign.sensor] <= sign.level), stop.signs[0])
+    return f"{sign.sensor} is not above {monitor.wording.amount(sign.sensor, sign.level)}."
+
+
+def _unfamiliar(monitor: Monitor) -> list[str]:
+    """The sensors that are outside what training saw, each in words."""
+    latest, amount = monitor.latest, monitor.wording.amount
+    if latest is None or monitor.detector is None or not latest.unfamiliar.any():
+        return []
+    usual = {sensor.name: sensor.usual for sensor in monitor.detector.layout.sensors}
+    return [
+        f"{name} is {amount(name, value)} (training saw {figure(seen[0])} to {figure(seen[1])})"
+        for name, value, outside in zip(latest.sensors, latest.observed[0], latest.unfamiliar[0], strict=True)
+        if outside and (seen := usual.get(name))
+    ]
 
 
 def _why_no_data(monitor: Monitor) -> str:

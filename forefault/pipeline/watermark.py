@@ -292,7 +292,11 @@ class Watermark:
     def _weigh(self, readings: Readings, ahead: Readings, now: int) -> None:
         """Readings below a sensor's own in `ahead` show either that those were strays, or that a backlog is coming."""
         state, gap, expected = self.state, self.state.gap, self.expected(now)
-        below = self._present(readings) & (readings.times[:, None] < self._latest(ahead) - self.lateness)
+        present, earliest = self._present(readings), readings.times.min()
+        backlog = earliest < (gap.live - self._leap if gap else min(ahead.times[-1], expected) - 2 * self._window)
+        if backlog and not present[:, self._holds <= self._silence].any(axis=0).all():
+            state.filling_until = min(now + GRACE, gap.opened + 4 * self._window) if gap else now + GRACE
+        below = present & (readings.times[:, None] < self._latest(ahead) - self.lateness)
         sensors, times = below.sum(axis=0) > 0, readings.times[below.any(axis=1)]
         if not len(times):
             return
@@ -307,8 +311,6 @@ class Watermark:
         if gap:
             gap.mark = int(ahead.times[-1])
             gap.deadline = min(now + self._step, gap.opened + 4 * self._window) if gap.front else gap.deadline
-            if not sensors[self._holds <= self._silence].all():
-                state.filling_until = min(now + GRACE, gap.deadline)
 
     def _admit(self, lines: Readings, now: int) -> None:
         """Move the clock on through these sorted lines, as far as it may go. The rest stay ahead."""
@@ -322,8 +324,8 @@ class Watermark:
         if cut:
             self._keep(lines[:cut])
             state.reached = np.maximum(reached, self._latest(lines[:cut]))
-            caught_up = (state.reached - reached > 3 * GRACE) & (reached < start - self.lateness)
-            if caught_up.any():
+            # Only a backlog can be this far behind, so no habit of a sensor can keep the rows paused.
+            if ((state.reached > reached) & (reached < start - 2 * self._window)).any():
                 state.owed_until = now + GRACE
         if newest > start:
             state.newest, state.began = newest, int(life[life > NEVER][0]) if start == NEVER else state.began
@@ -389,6 +391,8 @@ class Watermark:
 
     def _hear(self, now: int) -> None:
         state = self.state
+        if state.owed_until and state.heard and now - state.heard > self._silence:
+            state.owed_until = None  # After an outage, even a sensor that always lags gets its grace again.
         state.arrived = state.heard = now
         state.refused = state.behind = state.behind_since = None
         state.overdue = False
@@ -432,7 +436,8 @@ class Watermark:
         if now is not None and min(clock - self.lateness - 1, reach) >= needed:
             if state.reached is not None and self._grid:
                 reached = state.reached
-                owed = (state.newest - reached > self._holds // 2) & (reached + self._holds >= state.sealed)
+                given_up = reached + self._holds + self._longest_waits < state.sealed
+                owed = (state.newest - reached > self._holds // 2) & ~given_up
                 state.owed_until = (state.owed_until or now + GRACE) if owed.any() else None
                 clock = min(clock, int(np.maximum(reached, clock - self._waits()).min()))
             if now < self.paused_until:

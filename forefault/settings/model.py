@@ -13,7 +13,8 @@ Architecture = Literal["lstm", "gru", "bilstm", "lstm-attention", "transformer",
 class ModelSettings(Section, frozen=True):
     architecture: Architecture = "lstm"
     layers: Annotated[int, Meta(ge=1, le=8)] = 1
-    width: Annotated[int, Meta(ge=1, le=1024)] = 32
+    width: Annotated[int, Meta(ge=1, le=1024)] = 24
+    spans: Annotated[int, Meta(ge=2, le=256)] = 4
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     horizon: Annotated[int, Meta(ge=1, le=1000)] | None = None
     period: Duration | None = None
@@ -26,14 +27,14 @@ class ModelSettings(Section, frozen=True):
 
 class TrainingSettings(Section, frozen=True):
     epochs: Count = 30
-    epoch_examples: Count = 2048
-    patience: Count = 4
+    epoch_examples: Count = 3584
+    patience: Count = 12
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
-    batch_size: Count = 128
+    batch_size: Count = 256
     optimizer: Literal["adam", "rmsprop"] = "adam"
     learning_rate: Positive = 0.01
-    weight_decay: Annotated[float, Meta(ge=0)] = 0.0001
-    plateau_patience: Count = 2
+    weight_decay: Annotated[float, Meta(ge=0)] = 0.05
+    plateau_patience: Count = 6
     plateau_factor: Annotated[float, Meta(gt=0, le=1)] = 0.5
     gradient_clip: Positive | None = 1.0
     initialisation: Literal["orthogonal", "xavier"] = "orthogonal"

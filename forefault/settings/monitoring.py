@@ -18,10 +18,10 @@ def _require_above_zero(section: Section, *keys: str) -> None:
 
 class SensorSettings(Section, frozen=True):
     unit: str | None = None
-    context: bool = False
+    context: bool | None = None  # Unset, as for `direction`: the role that training gave it.
     shared: bool = False
     min_deviation: Positive | None = None
-    direction: Literal["both", "high", "low"] = "both"
+    direction: Literal["both", "high", "low"] | None = None
     valid: tuple[float, float] | None = None
     hold: Duration | None = None
     frozen_after: Duration | None = None
@@ -38,9 +38,10 @@ class SensorSettings(Section, frozen=True):
 
 
 class RunningSettings(Section, frozen=True):
-    sensor: str
+    sensor: str | None = None  # Unset: those that training found to show a stop.
     above: float = 0.5
-    settle: Duration = Duration(0)
+    settle: Duration | None = None
+    detect: bool = True
 
 
 class AlertSettings(Section, frozen=True):

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from forefault.pipeline.rows import latest_where, valid_range
-from forefault.readings import Readings
+from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
+from forefault.values.quantities import ERROR_CODES, Quantity
 
 
 def thinned(readings: Readings, period: int, settings: AssetSettings) -> Readings:
@@ -37,6 +38,8 @@ def _averaged(readings: Readings, period: int, settings: AssetSettings) -> Readi
     ends = np.append(starts[1:], len(slots))
     low, high = valid_range(readings.sensors, settings)
     good = (values >= low) & (values <= high)
+    if len(starts) < len(slots):
+        values, good = _fit_to_average(readings, good, np.repeat(ends - 1, ends - starts))
     if good.all():
         counts, last = (ends - starts)[:, None] + np.zeros(len(low), np.int64), values[ends - 1]
         sums = np.add.reduceat(values, starts, axis=0)
@@ -57,3 +60,16 @@ def _averaged(readings: Readings, period: int, settings: AssetSettings) -> Readi
         stopped = (lowest <= settings.running.above) & ~held[:, column]
         means[stopped, column] = lowest[stopped]
     return Readings(readings.sensors, slots[starts] * period, means)
+
+
+def _fit_to_average(readings: Readings, good: Flags, lasts: Times) -> tuple[Floats, Flags]:
+    """A mean would hide an error code from training, and put 359° and 1° at 180°. `lasts` ends each line's period."""
+    values = readings.values
+    far = np.abs(values) >= 999
+    if far.any():
+        good = good.copy()
+        good[far] &= ~np.isin(values[far], ERROR_CODES)
+    if angles := [column for column, name in enumerate(readings.sensors) if Quantity(name).is_angle]:
+        values, own = values.copy(), np.where(np.abs(values[:, angles]) <= 360, values[:, angles], np.nan)
+        values[:, angles] -= 360 * np.nan_to_num(np.round((own - own[lasts]) / 360))
+    return values, good

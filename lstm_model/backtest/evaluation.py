@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from statistics import median
 
@@ -9,8 +10,7 @@ import msgspec
 import numpy as np
 
 from forefault.periods import Period
-from forefault.pipeline.alerts.anomaly import anomaly_rule, levels_of
-from forefault.pipeline.alerts.latch import Latch
+from forefault.pipeline.alerts.causes import AnomalyState, Causes
 from forefault.readings import Flags, Times
 from forefault.times import HOUR, WEEK, format_duration
 from lstm_model.backtest.running import Backtest
@@ -87,15 +87,15 @@ def evaluate(backtest: Backtest, events: Sequence[Event], trained: Period) -> Ev
         # The first decision after a period still judges its last readings.
         healthy[times.searchsorted(start) : times.searchsorted(end + stride)] = False
 
-    def tally(threshold: float, alarm: Flags) -> Tally:
-        raised = alarm & ~np.concatenate([[False], alarm[:-1]])
-        findings = [Finding(fault, _first_within(times[raised], fault)) for fault in faults]
-        false_alerts, healthy_steps, false_steps = (int(np.sum(healthy & flags)) for flags in (raised, True, alarm))
+    def tally(threshold: float, raised: Times, alarm: Flags) -> Tally:
+        findings = [Finding(fault, _first_within(raised, fault)) for fault in faults]
+        counted = (healthy[times.searchsorted(raised)], healthy, healthy & alarm)
+        false_alerts, healthy_steps, false_steps = (int(flags.sum()) for flags in counted)
         return Tally(threshold, findings, false_alerts, healthy_steps * stride, false_steps * stride)
 
     own = backtest.settings.threshold
-    alarms = {threshold: _alarm_at(backtest, threshold) for threshold in _THRESHOLDS} | {own: backtest.decisions.alarm}
-    return Evaluation(tally(own, alarms[own]), [tally(threshold, alarms[threshold]) for threshold in _THRESHOLDS])
+    chosen = tally(own, np.array([start for start, _ in backtest.periods()], np.int64), backtest.decisions.alarm)
+    return Evaluation(chosen, [chosen if one == own else tally(one, *_alerts_at(backtest, one)) for one in _THRESHOLDS])
 
 
 def combined(evaluations: Sequence[Evaluation]) -> Evaluation:
@@ -149,13 +149,9 @@ def _first_within(raised: Times, event: Event) -> int | None:
     return int(raised[place]) if place < len(raised) and raised[place] <= event.end else None
 
 
-def _alarm_at(backtest: Backtest, threshold: float) -> Flags:
-    decisions, latch = backtest.decisions, Latch()
-    levels, rule = (
-        levels_of(decisions.score, threshold, backtest.settings),
-        anomaly_rule(backtest.settings, backtest.layout),
-    )
-    flips = np.zeros(len(decisions), bool)
-    for line, event in latch.changes(decisions.times, levels, rule):
-        flips[line] = event != "escalated"
-    return np.logical_xor.accumulate(flips)
+def _alerts_at(backtest: Backtest, threshold: float) -> tuple[Times, Flags]:
+    """When alerts would have been raised on the same scores, and while any would have stood."""
+    decisions = dataclasses.replace(backtest.decisions, alarm=np.zeros(len(backtest.decisions), bool))
+    causes = Causes(AnomalyState(), msgspec.structs.replace(backtest.settings, threshold=threshold), backtest.layout)
+    turns = causes.follow(decisions, decisions.scores) if len(decisions) else ()
+    return decisions.times[[turn.line for turn in turns if turn.event == "raised"]], decisions.alarm

@@ -32,7 +32,12 @@ class Request:
     period: tuple[int | None, int | None] = (None, None)
     events: Sequence[Event] | None = None
     refresh_every: int | None = None
+    dismiss_after: int | None = None
     shared: Sequence[Path] = ()  # Files with sensors that the assets of other files share.
+
+    @property
+    def rehearses(self) -> bool:
+        return bool(self.refresh_every or self.dismiss_after)
 
 
 def stems_of(paths: Sequence[Path]) -> dict[str, Path | None]:
@@ -116,16 +121,17 @@ def _job(source: str, stem: str, asset: str, chunks: Iterable[Readings], request
         asset,
         (chunk.between(*request.period) for chunk in chunks),
         request.settings.for_asset(asset),
-        store.files(manifest),
+        store.files(manifest, for_training=request.rehearses),
         manifest.version,
         events=events,
         refresh_every=request.refresh_every,
+        dismiss_after=request.dismiss_after,
         labels=_labels(request, asset),
     )
 
 
 def _labels(request: Request, asset: str) -> Sequence[Label]:
-    if request.refresh_every is None:
+    if not request.rehearses:
         return ()
     from forefault.labels import Labels
 

@@ -41,6 +41,7 @@ class Job:
     notes: Sequence[str] = ()
     events: Sequence[Event] | None = None
     refresh_every: int | None = None
+    dismiss_after: int | None = None
     labels: Sequence[Label] = ()
 
 
@@ -85,7 +86,11 @@ def scores_csv(decisions: Decisions) -> bytes:
     unit: Literal["s", "ms"] = "ms" if (decisions.times % 1000).any() else "s"
     times = np.datetime_as_string(decisions.times.astype("datetime64[ms]"), unit=unit).tolist()
     names = [_csv_cell(name) for name in decisions.sensors]
-    columns = (decisions.score.tolist(), decisions.alarm.tolist(), decisions.share.argmax(axis=1).tolist())
+    columns = (
+        decisions.score.tolist(),
+        decisions.alarm.tolist(),
+        decisions.share.argmax(axis=1).tolist(),
+    )
     lines = [
         f"{time}Z,{score:.4f},{'true' if alarm else 'false'},{names[worst]}\n"
         for time, score, alarm, worst in zip(times, *columns, strict=True)
@@ -104,11 +109,14 @@ def _json_lines(messages: Iterable[object]) -> bytes:
 
 
 def _run(job: Job, model: Model, chunks: Iterable[Readings]) -> tuple[Backtest, list[Outcome] | None]:
-    if job.refresh_every is None:
+    if not (job.refresh_every or job.dismiss_after):
         return run_backtest(chunks, model.detector(job.settings), job.settings, job.asset), None
-    from lstm_model.refresh.rehearsal import rehearse
+    from lstm_model.refresh.rehearsal import Policy, rehearse
 
-    return rehearse(chunks, model, job.settings, job.asset, job.refresh_every, job.labels)
+    faults = [(event.start, event.end + 1) for event in job.events or () if not event.ignored]
+    return rehearse(
+        chunks, model, job.settings, job.asset, Policy(job.refresh_every, job.dismiss_after, faults, job.labels)
+    )
 
 
 def _noting_sensors(chunks: Iterable[Readings], met: dict[str, None]) -> Iterator[Readings]:
@@ -118,7 +126,7 @@ def _noting_sensors(chunks: Iterable[Readings], met: dict[str, None]) -> Iterato
 
 
 def _why_nothing_was_scored(backtest: Backtest, met: list[str]) -> str:
-    names, running = backtest.layout.names, backtest.settings.running
+    names, running = backtest.layout.names, backtest.layout.stop_under(backtest.settings)
     if not backtest.counts.readings:
         return "there are no readings in the chosen period."
     if not set(names) & set(met):
@@ -126,7 +134,8 @@ def _why_nothing_was_scored(backtest: Backtest, met: list[str]) -> str:
             f"the model of {backtest.asset} reads {listed(names)}, but this has {listed(met)}. Check --asset and tags."
         )
     if running and not backtest.counts.steps:
-        return f"nothing was scored, since {running.sensor} is never above {running.above:g} for long enough."
+        sign = running.signs[0]
+        return f"nothing was scored, since {sign.sensor} is never above {sign.level:g} for long enough."
     window, period = format_duration(backtest.layout.window), format_duration(backtest.layout.period)
     return f"nothing was scored. It takes {window} of usable readings without a gap, about one every {period}."
 

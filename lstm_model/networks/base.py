@@ -1,4 +1,4 @@
-"""What all networks share: an encoder that sums up the window, and a linear head that starts at zero."""
+"""What all architectures share: each is an encoder that sums up a sequence."""
 
 from __future__ import annotations
 
@@ -6,44 +6,31 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-
-Shape = tuple[int, int]
-"""A forecast's (horizon, outputs)."""
 
 
 @dataclass(frozen=True, slots=True)
 class Backprop:
-    """How much of a forward pass to keep for the backward pass. Neither choice changes the forecast."""
+    """How much of a forward pass to keep for the backward pass. Neither choice changes the output."""
 
-    truncation: int | None = None  # Gradients flow back through this many rows only.
+    truncation: int | None = None  # Gradients flow back through this many spans only.
     checkpointing: bool = False  # Activations are computed again instead of stored.
 
 
 WHOLE = Backprop()
 
 
-class Network(nn.Module):
-    def __init__(self, features: int, shape: Shape, dropout: float) -> None:
+class Encoder(nn.Module):
+    def __init__(self, features: int) -> None:
         super().__init__()
-        self.shape = shape
-        self.dropout = dropout
-        self.head = nn.Linear(features, shape[0] * shape[1])
-        self._clear_head()
+        self.features = features
 
     def encode(self, past: Tensor, backprop: Backprop) -> Tensor:
-        """[n, rows, inputs] -> [n, features]"""
+        """[n, spans, inputs] -> [n, features]"""
         raise NotImplementedError
 
     def attention(self, past: Tensor) -> Tensor | None:
-        """The weight that the forecast gives each row, [n, layers, rows], if this network attends at all."""
+        """The weight that it gives each span, [n, layers, spans], if it attends at all."""
         return None
-
-    def forward(self, past: Tensor, backprop: Backprop = WHOLE) -> Tensor:
-        features = self.encode(past, backprop)
-        if self.training and self.dropout:
-            features = functional.dropout(features, self.dropout)
-        return self.head(features).unflatten(1, self.shape)
 
     @torch.no_grad()
     def initialise(self, generator: torch.Generator, *, orthogonal: bool = True) -> None:
@@ -61,12 +48,6 @@ class Network(nn.Module):
         for module in self.modules():
             if isinstance(module, nn.RNNBase):
                 _open_forget_gates(module)
-        self._clear_head()
-
-    def _clear_head(self) -> None:
-        # The network learns what the linear path leaves over, so it starts by adding nothing.
-        nn.init.zeros_(self.head.weight)
-        nn.init.zeros_(self.head.bias)
 
 
 def _open_forget_gates(stack: nn.RNNBase) -> None:

@@ -1,4 +1,4 @@
-"""Recurrent networks. Each window starts from an empty state, so a forecast depends on its window alone."""
+"""Recurrent networks. Each sequence starts from an empty state, so the output depends on that sequence alone."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from forefault.settings.model import ModelSettings
-from lstm_model.networks.base import WHOLE, Backprop, Network, Shape
+from lstm_model.networks.base import WHOLE, Backprop, Encoder
 
 Stack = nn.LSTM | nn.GRU
 
 
-class Lstm(Network):
+class Lstm(Encoder):
     cell: ClassVar[type[Stack]] = nn.LSTM
 
-    def __init__(self, settings: ModelSettings, inputs: int, shape: Shape) -> None:
-        super().__init__(settings.width, shape, settings.dropout)
+    def __init__(self, settings: ModelSettings, inputs: int) -> None:
+        super().__init__(settings.width)
         self.stack = _stack(self.cell, settings, inputs)
 
     def encode(self, past: Tensor, backprop: Backprop) -> Tensor:
@@ -30,11 +30,11 @@ class Gru(Lstm):
     cell = nn.GRU
 
 
-class BidirectionalLstm(Network):
+class BidirectionalLstm(Encoder):
     """One stack reads the window from its oldest row, and one from its newest. Neither sees past the window."""
 
-    def __init__(self, settings: ModelSettings, inputs: int, shape: Shape) -> None:
-        super().__init__(2 * settings.width, shape, settings.dropout)
+    def __init__(self, settings: ModelSettings, inputs: int) -> None:
+        super().__init__(2 * settings.width)
         self.stack = _stack(nn.LSTM, settings, inputs)
         self.reverse_stack = _stack(nn.LSTM, settings, inputs)
 
@@ -44,11 +44,11 @@ class BidirectionalLstm(Network):
         return torch.cat([onward, reverse], dim=1)
 
 
-class AttentionLstm(Network):
+class AttentionLstm(Encoder):
     """The newest state asks which earlier states matter, and the head sees their weighted mean beside it."""
 
-    def __init__(self, settings: ModelSettings, inputs: int, shape: Shape) -> None:
-        super().__init__(2 * settings.width, shape, settings.dropout)
+    def __init__(self, settings: ModelSettings, inputs: int) -> None:
+        super().__init__(2 * settings.width)
         self.stack = _stack(nn.LSTM, settings, inputs)
         self.query = nn.Linear(settings.width, settings.width)
 

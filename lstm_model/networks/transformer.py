@@ -9,16 +9,16 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from forefault.settings.model import ModelSettings
-from lstm_model.networks.base import Backprop, Network, Shape
+from lstm_model.networks.base import Backprop, Encoder
 
 MOST_PATCHES = 64
 _MOST_HEADS = 4
 
 
-class Transformer(Network):
-    def __init__(self, settings: ModelSettings, inputs: int, shape: Shape) -> None:
+class Transformer(Encoder):
+    def __init__(self, settings: ModelSettings, inputs: int) -> None:
         width = settings.width
-        super().__init__(width, shape, settings.dropout)
+        super().__init__(width)
         self.embedding = nn.Linear(3 * inputs, width)
         # Only the newest patch reaches the head, so the last block need not update the others.
         last = settings.layers - 1

@@ -1,1 +1,1 @@
-"""The trainer: learns from recorded history, and promotes a candidate only if it passes the gate."""
+"""The trainer. Normal only grows: a refresh adds conditions to it, and only a label adds a level."""

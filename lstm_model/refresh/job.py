@@ -2,12 +2,209 @@
 
 from __future__ import annotations
 
-from lstm_model.refresh.attempt import Case, Verdict
-from lstm_model.refresh.first import FirstModel
-from lstm_model.refresh.successor import Successor
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-__all__ = ["Case", "Verdict", "refresh_asset"]
+import numpy as np
+from msgspec.structs import replace
+
+from forefault.errors import NotEnoughData
+from forefault.history import Outcome
+from forefault.history.coverage import covered, learning_progress
+from forefault.history.outcomes import Check, Result
+from forefault.periods import Period, without
+from forefault.pipeline.alerts.wording import listed
+from forefault.readings import Readings
+from forefault.times import format_duration
+from lstm_model.model import Model
+from lstm_model.refresh.allowances import modes, with_labels
+from lstm_model.refresh.candidate import carried_state, knows_levels, successor
+from lstm_model.refresh.checks import checks
+from lstm_model.refresh.eligibility import Situation
+from lstm_model.refresh.replay import Replay, replay
+from lstm_model.training.train import train_model
+
+Files = dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Case:
+    situation: Situation
+    readings: Readings  # From `situation.start` on.
+    units: Mapping[str, str] = field(default_factory=dict)
+    models: Mapping[str, Files] = field(default_factory=dict)  # The current version and its baseline.
+    faults: Sequence[tuple[Period, Readings]] = ()
+    labels_only: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What should happen. With `files`, a new version is stored, and made current if the result is `promoted`."""
+
+    outcome: Outcome
+    files: Files | None = None
+    baseline: str | None = None  # None if it starts one.
+    origin: str = "refresh"  # Or label, for the current model with other allowances.
 
 
 def refresh_asset(case: Case) -> Verdict:
-    return (FirstModel(case) if case.situation.starts_over else Successor(case)).verdict()
+    situation = case.situation
+    readings = _without_failed_sensors(case.readings, situation)
+    if situation.starts_over or not (situation.current and situation.baseline):
+        return _first_model(case, readings)
+    versions = situation.current.version, situation.baseline.version
+    current, baseline = (Model.from_files(case.models[version], version) for version in versions)
+    labelled = with_labels(current, readings, situation)
+    verdict = None if case.labels_only else _next_model(case, labelled, baseline, readings)
+    if verdict and (verdict.files or not situation.has_new_labels):
+        return verdict
+    outcome = _accepted(situation, _what_labels_did(current, labelled), verdict.outcome.checks if verdict else ())
+    if verdict:
+        outcome = replace(outcome, reason=f"{outcome.reason} {verdict.outcome.reason}", due=verdict.outcome.due)
+    description = replace(labelled.description, same_as=current.description.same_as or current.version)
+    return Verdict(outcome, dataclasses.replace(labelled, description=description).to_files(), versions[1], "label")
+
+
+def _next_model(case: Case, current: Model, baseline: Model, readings: Readings) -> Verdict:
+    situation, settings = case.situation, case.situation.settings
+    if obstacle := situation.obstacle():
+        return Verdict(obstacle)
+    # A model of format 1 kept no rows, so its successor needs as many from history.
+    after = situation.learned_until if current.training_set else max(situation.start, current.period_trained[0]) - 1
+    needed = 0 if current.training_set else min(settings.refresh.learning_period, current.description.grades.usable)
+    if (recorded := covered(readings.times)) < needed and not situation.misfits:
+        return Verdict(_outcome(situation, "skipped", learning_progress(recorded, needed), wait=needed - recorded))
+    resumes = current.description.resumes_at
+    run = replay(current, readings, settings, resumes if resumes and after <= resumes < situation.newest else after)
+    alarms = run.alarms if run else []
+    if waiting := situation.waiting(alarms):
+        return Verdict(replace(waiting, due=situation.newest + _retry(situation)))
+    unfit = situation.unfit((start, min(end, situation.end)) for start, end in alarms)
+    try:
+        if run and not situation.misfits and any(end > situation.end for _, end in modes(current, run)):
+            raise NotEnoughData(
+                "It is at a level that was labelled normal. Whether that stays decides how it is learned."
+            )
+        if not situation.misfits and not (run and (~run.during(unfit)).any()):
+            raise NotEnoughData("None of the new history is healthy running.")
+        model = successor(
+            current, baseline, _known_long_enough(readings, current, situation), run, unfit, situation, case.units
+        )
+    except NotEnoughData as error:
+        return Verdict(_outcome(situation, "skipped", str(error), wait=_retry(situation)))
+    model = with_labels(model, readings, situation, after)
+    own = replay(
+        model, readings, settings, int(run.decisions.times[0]) - 1 if run else after, carried_state(current, model)
+    )
+    found = tuple(checks((current, model), (run, own), unfit, case.faults, situation))
+    if failed := next((check for check in found if not check.passed), None):
+        return Verdict(_outcome(situation, "rejected", f"{failed.name.capitalize()}: {failed.finding}.", found))
+    reason = f"It adds the history since {current.version} to what that had learned."
+    pinned = baseline.version if current.training_set and knows_levels(baseline) and not situation.misfits else None
+    return Verdict(_accepted(situation, reason, found), _resuming(model, own).to_files(), pinned)
+
+
+def _first_model(case: Case, readings: Readings) -> Verdict:
+    """A new baseline. With no model to compare it to, its only witness is the first half of its own data."""
+    situation, settings, needed = (
+        case.situation,
+        case.situation.settings,
+        case.situation.settings.refresh.learning_period,
+    )
+    recorded = covered(readings.times)
+    if recorded < needed and not situation.anew:
+        progress = ("Since the overhaul: " if situation.overhaul else "") + learning_progress(recorded, needed)
+        return Verdict(_outcome(situation, "learning", progress, wait=needed - recorded))
+    if situation.anew:
+        standing = (alert for alert in situation.alerts if alert.kind == "sensor" and alert.end is None)
+        lost = {name for alert in standing for name in alert.sensors}
+        readings = readings.select(tuple(name for name in readings.sensors if name not in lost))
+    unfit, reason = situation.unfit(), f"A new baseline from {format_duration(recorded)} of history."
+    try:
+        model = train_model(readings, settings, exclude=unfit, units=case.units)
+    except NotEnoughData as error:
+        return Verdict(_outcome(situation, "learning", str(error), wait=_retry(situation)))
+    if not situation.anew and (wear := _wear_while_learning(case, readings, unfit)):
+        model, name = wear
+        reason = (
+            f"A new baseline from the first half of the history alone: it then finds {name} off, and growing. "
+            "Check the machine when it alerts; if all is well, mark the alert as normal."
+        )
+    return Verdict(_accepted(situation, reason), with_labels(model, readings, situation).to_files())
+
+
+def _wear_while_learning(case: Case, readings: Readings, unfit: list[Period]) -> tuple[Model, str] | None:
+    settings, middle = case.situation.settings, int(readings.times[len(readings) // 2])
+    try:
+        early = train_model(readings.between(None, middle), settings, exclude=unfit, units=case.units)
+    except NotEnoughData:
+        return None
+    run = replay(with_labels(early, readings, case.situation), readings, settings, middle)
+    if run is None or len(run.decisions) < 4 or all(end <= case.situation.end for _, end in run.alarms):
+        return None
+    parts = np.array_split(np.nan_to_num(run.decisions.scores), 4)
+    before, lately, last = (np.median(part, axis=0) for part in (parts[1], parts[2], parts[3]))
+    growing = (last >= settings.threshold - settings.alerts.clear_margin) & (last > lately) & (last > 1.2 * before)
+    return (early, early.layout.names[int((last * growing).argmax())]) if growing.any() else None
+
+
+def _resuming(model: Model, run: Replay | None) -> Model:
+    if run is None:
+        return model
+    description = replace(model.description, resumes_at=int(run.decisions.times[-1]))
+    return dataclasses.replace(model, description=description, resume=run.state)
+
+
+def _known_long_enough(readings: Readings, current: Model, situation: Situation) -> Readings:
+    """Without any sensor that is new, until it has had a learning period of its own."""
+    needed = situation.settings.refresh.learning_period
+    known = {*current.layout.names, situation.settings.running and situation.settings.running.sensor}
+    columns = zip(readings.sensors, np.isfinite(readings.values).T, strict=True)
+    return readings.select(
+        tuple(name for name, own in columns if name in known or covered(readings.times[own]) >= needed)
+    )
+
+
+def _without_failed_sensors(readings: Readings, situation: Situation) -> Readings:
+    """Blank each sensor while it had an alert of its own, or a model would learn that it may freeze."""
+    failures = [alert for alert in situation.alerts if alert.kind == "sensor"]
+    if not failures:
+        return readings
+    values, normal = readings.values.copy(), [period for _, own in situation.vouched.values() for period in own]
+    for alert in failures:
+        columns = [readings.sensors.index(name) for name in alert.sensors if name in readings.sensors]
+        for failure in without([situation.period(alert)], normal):
+            values[slice(*np.searchsorted(readings.times, failure)), columns] = np.nan
+    return Readings(readings.sensors, readings.times, values)
+
+
+def _what_labels_did(before: Model, after: Model) -> str:
+    old, new = (set(model.description.allowances) for model in (before, after))
+    if names := list(
+        dict.fromkeys(one.sensor for one in after.description.allowances if one.sensor and one not in old)
+    ):
+        return f"{listed(names)} may now go as far as in what was labelled normal."
+    return (
+        "What was labelled normal is no longer."
+        if old - new and not new - old
+        else "What was labelled was normal to it already."
+    )
+
+
+def _retry(situation: Situation) -> int:
+    return min(situation.settings.refresh.every, 12 * situation.settings.window)
+
+
+def _outcome(
+    situation: Situation, result: Result, reason: str, found: tuple[Check, ...] = (), wait: int | None = None
+) -> Outcome:
+    """`wait` is how much more history is needed before it is worth another look."""
+    due = situation.newest + (situation.settings.refresh.every if wait is None else wait)
+    return Outcome(result=result, reason=reason, checks=found, due=due)
+
+
+def _accepted(situation: Situation, reason: str, found: tuple[Check, ...] = ()) -> Outcome:
+    if situation.hindrance:
+        return _outcome(situation, "waiting", f"{reason} {situation.hindrance}: use forefault models promote.", found)
+    return _outcome(situation, "promoted", reason, found)

@@ -14,19 +14,19 @@ from forefault.errors import ForefaultError
 from forefault.history import History, Outcome, RefreshRun, last_refresh
 from forefault.history.outcomes import record_refresh, record_verdict, refresh_folder
 from forefault.labels import Labels
-from forefault.names import file_name
 from forefault.pipeline.grid import finest_period
 from forefault.readings import Readings
 from forefault.settings import Settings
 from forefault.times import now
 from lstm_model.executor import Workers, spread
-from lstm_model.refresh.situation import Situation
+from lstm_model.refresh.eligibility import Situation
 from lstm_model.versions import ModelStore, Pointer
 
 if TYPE_CHECKING:
     from lstm_model.refresh.job import Case, Verdict
 
 _SECONDS_BETWEEN_RECORDS = 5
+_FEWEST_READINGS = 10
 
 
 class AlreadyRunning(Exception):
@@ -77,6 +77,15 @@ class Trainer:
         except BlockingIOError:
             raise AlreadyRunning from None
 
+    def apply_labels(self, asset: str) -> Outcome | None:
+        """Give the current model the allowances of the labels as they stand. It trains nothing, and needs no lock."""
+        situation = self.situation(asset)
+        if not situation.has_new_labels:
+            return None
+        from lstm_model.refresh.job import refresh_asset
+
+        return self._carry_out(situation, refresh_asset(self._case(situation, labels_only=True)))
+
     def _begin(self) -> None:
         _remove_leftovers(refresh_folder(self._state))
         if last := last_refresh(self._state):
@@ -96,7 +105,7 @@ class Trainer:
             return self._note(asset, _failure(error))
         if not force and (passed_over := situation.not_due(self._run.outcomes.get(asset))):
             return passed_over
-        obstacle = situation.obstacle()
+        obstacle = None if situation.has_new_labels else situation.obstacle()
         return self._note(asset, obstacle) if obstacle else situation
 
     def _work_on(self, due: list[Situation], workers: Workers) -> Iterator[tuple[str, Outcome]]:
@@ -124,14 +133,23 @@ class Trainer:
             yield asset, self._note(asset, outcome)
         yield from unreadable
 
-    def _case(self, situation: Situation) -> Case:
+    def _case(self, situation: Situation, *, labels_only: bool = False) -> Case:
         from forefault.tables.thinning import thinned_chunks
         from lstm_model.refresh.job import Case
 
         asset, settings = situation.asset, situation.settings
+        counts = self._history.sensors(asset, situation.start, situation.end)
+        # A key that came once, as in a register dump, would cost as much memory as a sensor.
+        known, fewest = (
+            situation.current.sensors if situation.current else (),
+            min(max(counts.values(), default=0), _FEWEST_READINGS),
+        )
+        running = settings.running.sensor if settings.running else None
+        sensors = tuple(sorted(name for name, count in counts.items() if count >= fewest or name in (*known, running)))
+        sensors = (*(name for name in known if name in sensors), *(name for name in sensors if name not in known))
 
         def read(start: int, end: int) -> Readings:
-            chunks = self._history.chunks(asset, start, end)
+            chunks = self._history.chunks(asset, start, end, sensors)
             return Readings.join(list(thinned_chunks(chunks, finest_period(settings), settings)))
 
         versions = [] if situation.starts_over else filter(None, (situation.current, situation.baseline))
@@ -141,26 +159,23 @@ class Trainer:
             self._history.units(asset),
             {manifest.version: self._store.files(manifest) for manifest in versions},
             [(fault, read(*situation.around(fault))) for fault in situation.faults_to_find],
-            path.read_bytes() if (path := self._bookmark_path(asset)).exists() else None,
+            labels_only,
         )
-
-    def _bookmark_path(self, asset: str) -> Path:
-        return refresh_folder(self._state) / "bookmarks" / file_name(asset)
 
     def _carry_out(self, situation: Situation, verdict: Verdict) -> Outcome:
         from lstm_model.model import Model
 
         asset, outcome, seen = situation.asset, verdict.outcome, self._pointers[situation.asset]
-        if verdict.bookmark:
-            durable.replace_file(self._bookmark_path(asset), verdict.bookmark)
         if verdict.files:
             model = Model.from_files(verdict.files, "")
-            version = self._store.save(asset, model, origin="refresh", make_current=False, descent=verdict.descent)
+            version = self._store.save(
+                asset, model, origin=verdict.origin, make_current=False, baseline=verdict.baseline
+            )
             outcome = replace(outcome, version=version)
         outcome = replace(outcome, inputs=situation.inputs, time=now())
-        if (chosen := outcome.version) and outcome.result in ("promoted", "reverted"):
+        if (chosen := outcome.version) and outcome.result == "promoted":
             latest = self.situation(asset, anew=situation.anew)
-            if objection := latest.objection(situation):
+            if objection := latest.objection(situation, trained=verdict.origin != "label"):
                 outcome = replace(objection, version=outcome.version, checks=outcome.checks, time=outcome.time)
             elif not self._store.promote(asset, chosen, unless_changed_from=seen):
                 outcome = replace(outcome, result="waiting", reason="The current version changed meanwhile.", due=None)

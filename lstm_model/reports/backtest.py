@@ -172,7 +172,7 @@ def _sensors(backtest: Backtest, shown: Decisions, gap: int) -> Section:
         sides = ((own.low_limit, "above"), (own.high_limit, "below"))
         limits = [charts.level(limit, "limit", side=side) for limit, side in sides if limit is not None]
         traces = [charts.line("observed", shown.times, shown.observed[:, column])]
-        if not own.context:
+        if np.nan_to_num(decisions.scores[:, column]).any():
             traces.append(charts.line("expected", shown.times, shown.expected[:, column], charts.ORANGE, width=1.1))
         layout = {"shapes": _bands(backtest, about.get(name, [])) + limits, "showlegend": True}
         parts.append(Chart(f"{name} ({unit})" if unit else name, traces, layout, 190, timeline=True, gap=gap))

@@ -1,153 +1,139 @@
-"""Place each channel's limit, from errors made on data that the model had not seen.
+"""Place each channel's limit, from residuals on data that the model had not seen.
 
-Errors are neither Gaussian nor independent, so a limit is the largest of three things: a multiple of the channel's
-σ, a margin above its worst stretches in training, and the least that would mean anything for that sensor.
+A limit is a multiple of the channel's σ, taken from a quantile so that dirt does not widen it. It also clears the
+usual peak of a brief channel, grows where training held few independent values, and is never under the least that
+means anything.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from forefault.pipeline.detector import Layout
-from forefault.readings import Floats, Times
-from lstm_model.detection.channels import LEVELS, MOVES, NOISES, Channel, Limits, Spans, sizes, summarised
-from lstm_model.detection.conditioning import filled, mean_present
-from lstm_model.training.regression import blocks
+from forefault.readings import Flags, Floats, Times
+from lstm_model.detector.channels import BURST, LEVELS, MOVE, SURPRISES, Channel, Channels, Limits, follow_drift, softened
+from lstm_model.detector.forecaster import Forecaster
+from lstm_model.detector.inputs import filled, mean_present
+from lstm_model.detector.parameters import Parameters
+from lstm_model.training.regression import blocks, robust_sigma
 
-# For each channel, a limit's multiple of its σ and of its second-worst stretch.
-_MULTIPLE, _MARGIN = np.array(
-    [
-        (5.7, 2.5),  # LEVEL_NOW
-        (5.7, 2.5),  # LEVEL_RECENT
-        (5.7, 2.5),  # LEVEL_WINDOW
-        (22.0, 2.5),  # LEVEL_DAY: its σ comes from a handful of days.
-        (4.6, 1.7),  # MOVE_RECENT
-        (4.6, 1.7),  # MOVE_WINDOW
-        (5.0, 3.4),  # NOISE_RECENT
-        (5.0, 3.4),  # NOISE_WINDOW
-        (3.6, 1.5),  # NOISE_LONG
-    ]
-).T[:, :, None]
-_STRETCHES = 10
-_ABOVE_THE_WORST = 1.2  # What happened once in training raises nothing when it happens again.
-_GAUSSIAN_REACH = 4.0  # σ. A worst stretch beyond this shows a heavy tail.
-_WANDER_WINDOWS = 16  # What changes more slowly than this is wander.
-_WANDER_WIDENING = 2.5  # For a level that does nothing else.
-_FEWEST_DAYS, _FEWEST_LONG_SPANS = 2.9, 8  # A channel that training saw fewer times than this stays off.
-_BELIEVABLE, _BELIEVABLE_MOVE = 7.5, 4.2  # Times a sensor's precision.
-_SMALLEST_WEAR, _SMALLEST_MOVE = 1.5, 0.17  # In σ of the level error,
-_SMALLEST_NOISE = np.array([[1.5], [1.5], [0.4]])  # as are these.
-_FEW_WINDOWS, _DOUBTED = 20, 0.06
-_ORDINARY = 4.0  # σ
-_CLIMB, _CLIMB_OF_ENVIRONMENT, _CLIMB_TO_HARM = 5.0, 14.0, 4.0  # σ of the daily level.
-_EXPLAINED = 0.35  # The most of a sensor's σ that may be left.
-_DRIFT = 12.0  # Times the wander of the daily level, in as long as training lasted (a week at least).
-_SEASON_DAYS = 7
-_SEASONS_CHANGE = 1.5  # Times their fastest change in training.
+BELIEVABLE = 7.5
+"""A sensor's least deviation, in σ of its precision."""
 
-_WITHIN_A_WINDOW = slice(Channel.LEVEL_DAY)
+_STRETCH_WINDOWS, _FEWEST_STRETCHES = 64, 10  # The usual peak is that which four stretches in five stay under.
+_GAUSSIAN_PEAK = 2.5  # σ
+_CHAINED = 0.85
+_LEVEL_TAIL, _SURPRISE_TAIL = 0.1, 0.7
+_UNFORESEEN = 1.8  # Noise that counts is at least this many times the plain error of the forecast.
+_FEWEST_SPANS = 3  # A channel whose span fits into training fewer times stays off.
+
+
+class Scales(NamedTuple):
+    """By view, in scaled units."""
+
+    sensor: Times
+    precision: Floats
+    spread: Floats  # The sensor's own σ.
+    effect: Flags  # Heat or vibration.
+    residual: Floats  # The σ of its residual.
+
+    def least(self, parameters: Parameters) -> Floats:
+        return np.where(self.effect, parameters.smallest_condition, parameters.smallest) * self.spread
 
 
 def calibrate(
-    errors: Floats, layout: Layout, precision: Floats, data_sigma: Floats, unit: Floats, lingering: Floats
+    residuals: Floats, summaries: Floats, layout: Layout, scales: Scales, forecaster: Forecaster, parameters: Parameters
 ) -> Limits:
-    """`errors` is [steps, rows, 2 × sensors]. The sensors' `precision` and σ, and each error's `unit`, are scaled.
-
-    `lingering` is the share of a lasting offset that goes on surprising the forecast.
-    """
-    spans, sensors = Spans(layout), len(precision)
-    summaries = np.concatenate([summarised(errors[part]) for part in blocks(len(errors), _STRETCHES)])
-    summaries = summaries[(summaries == summaries).any(axis=(1, 2))]
+    """`residuals`, [decisions, views], and `summaries`, [decisions, surprises, sensors], are weighted."""
+    channels, sensors = Channels(layout), summaries.shape[2]
+    summaries = summaries.copy()
+    # One violent step must not make all the others look quiet.
+    typical = np.minimum(summaries[:, BURST], np.quantile(filled(summaries[:, BURST]), 0.99, axis=0))
     usual = filled(mean_present(summaries, axis=0))
-    usual[:2] = 0
-    steps, days = len(summaries), len(summaries) / spans.day
-    row_sigma = np.sqrt(mean_present(errors[:, :, :sensors].reshape(-1, sensors) ** 2, axis=0)) + 1e-12
-    seasons = _seasons(summaries[:, :2], int(days / _SEASON_DAYS))
-    summaries[:, :2] -= seasons
-    row_sigma = np.sqrt(np.maximum(row_sigma**2 - (seasons[:, 0] ** 2).mean(axis=0), row_sigma**2 / 100))
-    memory = spans.start(sensors)
-    statistics = np.concatenate([spans.advance(summaries[part], usual, memory) for part in blocks(steps, _STRETCHES)])
+    usual[MOVE], usual[BURST] = 0, filled(mean_present(typical, axis=0))
+    drift, growth = _drift(residuals, channels, scales, parameters)
 
-    sigma = np.sqrt((statistics**2).mean(axis=0)) + 1e-12
-    peaks = np.sort([sizes(statistics[stretch]).max(axis=0) for stretch in blocks(steps, _STRETCHES)], axis=0)
-    wander = _wander(statistics[:, LEVELS], 4)
-    wander[_WITHIN_A_WINDOW] = _wander(
-        statistics[:, _WITHIN_A_WINDOW], max(steps // (_WANDER_WINDOWS * spans.window), 4)
-    )
-    # A few windows show little of how sensors relate, so only larger changes are believed.
-    doubt = (_FEW_WINDOWS * spans.window / steps) ** 2
-    precision = np.maximum(precision * (1 + doubt / 6), _DOUBTED * doubt * data_sigma)
-    varies = row_sigma * unit[:sensors] * (1 + wander[Channel.LEVEL_NOW] ** 2)
-    floor = _floors(spans.steps * layout.step_rows, precision, varies, unit, lingering)
-    floor[Channel.LEVEL_DAY] = np.maximum(floor[Channel.LEVEL_DAY], _SMALLEST_WEAR * row_sigma)
-    limit = np.maximum(_beyond_chance(sigma, row_sigma, peaks, wander), floor)
-    recent = Channel.LEVEL_RECENT
-    ordinary = np.max([_ORDINARY * sigma[recent], _ABOVE_THE_WORST * peaks[-2, recent], floor[recent] / 2], axis=0)
+    state, levels, surprises = channels.start(residuals.shape[1], sensors), [], []
+    for first in range(0, len(residuals), channels.period):
+        part = slice(first, first + channels.period)
+        evidence = channels.evidence(residuals[part] - state["drift"], summaries[part], usual, state)
+        channels.keep(evidence, len(evidence.level), state)
+        follow_drift(state, (-drift, drift), True, parameters.drift_windows)
+        levels.append(evidence.level.astype(np.float32))
+        surprises.append(evidence.surprise.astype(np.float32))
 
-    drift = _DRIFT * sigma[Channel.LEVEL_DAY] * wander[Channel.LEVEL_DAY] * unit[:sensors] / max(days, 7)
-    # What the rest of the machine explains well belongs to the machine. What it does not may be the environment.
-    explained = row_sigma * unit[:sensors] < _EXPLAINED * data_sigma
-    multiples = np.array([np.where(explained, _CLIMB, _CLIMB_OF_ENVIRONMENT), np.full(sensors, _CLIMB_TO_HARM)])
-    climb = np.maximum(multiples * sigma[Channel.LEVEL_DAY], floor[Channel.LEVEL_DAY])
-    level_range, move_range = np.abs(seasons).max(axis=0)
-    limit[LEVELS] += level_range
-    limit[MOVES] += move_range
-    ordinary += level_range
-    drift += _SEASONS_CHANGE * np.abs(np.diff(seasons[:: spans.day, 0], axis=0)).max(axis=0, initial=0) * unit[:sensors]
-    sigma = np.maximum(sigma, floor / _MULTIPLE)
-    sigma[LEVELS] += level_range / 2
-    if days < _FEWEST_DAYS:
-        limit[Channel.LEVEL_DAY], sigma[Channel.LEVEL_DAY], drift[:] = np.inf, np.inf, 0
-        climb[:] = np.inf
-    if steps < _FEWEST_LONG_SPANS * spans.long:
-        limit[Channel.NOISE_LONG] = sigma[Channel.NOISE_LONG] = np.inf
-    return Limits(usual, sigma, limit, ordinary, climb, drift)
+    level, level_sigma = _level_limits(np.concatenate(levels), channels, scales, parameters)
+    level[:, sensors:] *= parameters.second_view
+    surprise = _surprise_limits(np.concatenate(surprises), channels, layout, scales, forecaster, parameters)
+    return Limits(level, level_sigma, surprise, usual, drift, growth)
 
 
-def _beyond_chance(sigma: Floats, row_sigma: Floats, peaks: Floats, wander: Floats) -> Floats:
-    """What a healthy machine does not reach. `peaks` holds each stretch's largest value, in rising order."""
-    by_sigma, by_peak = _MULTIPLE * sigma, _MARGIN * peaks[-2]
-    # An error that does not average out within a window is the process and not noise, and a process has more in it.
-    by_sigma[_WITHIN_A_WINDOW] *= 1 + 0.7 * np.minimum(sigma[Channel.LEVEL_WINDOW] / row_sigma, 1) ** 2
-    # What moves in rare jumps, like a set point, may well jump further than it has.
-    by_peak[MOVES] *= np.maximum(peaks[-2] / (_GAUSSIAN_REACH * sigma), 1)[MOVES] ** 1.75
-    limit = np.max([by_sigma, by_peak, _ABOVE_THE_WORST * peaks[-1]], axis=0)
-    # Training has seen only part of the range of a level that wanders.
-    limit[LEVELS] *= 1 + _WANDER_WIDENING * wander**2
-    return limit
+def _level_limits(levels: Floats, channels: Channels, scales: Scales, parameters: Parameters) -> tuple[Floats, Floats]:
+    least = scales.least(parameters) * (1 + parameters.few_windows * channels.window / len(levels))
+    limits, sigmas, sigma = [], [], np.zeros(len(least))
+    for values, channel, span in zip(levels.swapaxes(0, 1), LEVELS, channels.level_spans, strict=True):
+        # A long span has few samples, so its σ is not believed to be much under that of the one before.
+        sigma = np.maximum(_sigma(values, span), 0 if channel.brief else _CHAINED * sigma)
+        floor = np.maximum(BELIEVABLE * scales.precision, channel.floor * least)
+        by_chance = _beyond_chance(values, parameters.multiple * sigma, channel, span, channels, parameters)
+        limits.append(np.maximum(by_chance, floor))
+        sigmas.append(np.maximum(sigma, floor / parameters.multiple))
+    return np.array(limits), np.array(sigmas)
 
 
-def _floors(rows: Times, precision: Floats, varies: Floats, unit: Floats, lingering: Floats) -> Floats:
-    """The least that means anything in each channel, whose span is `rows`.
-
-    A smooth signal is forecast so well that any kink is many σ. It matters only beside how much the level varies.
-    """
-    level_unit, surprise_unit = np.split(unit, 2)
-    floor = np.empty((len(Channel), len(precision)))
-    floor[LEVELS] = _BELIEVABLE * precision / level_unit
-    floor[MOVES] = np.maximum(_BELIEVABLE_MOVE * precision, _SMALLEST_MOVE * varies)
-    floor[MOVES] *= (rows[MOVES, None] / 10) ** -0.7  # Surprises add up: over more rows, less in each goes as far.
-    floor[MOVES] = np.maximum(floor[MOVES], _BELIEVABLE * precision * lingering) / surprise_unit
-    floor[NOISES] = np.maximum(_BELIEVABLE * precision, _SMALLEST_NOISE * varies) / surprise_unit
-    return floor
-
-
-def _seasons(means: Floats, weeks: int) -> Floats:
-    """The course of `means` from week to week, or 0 with under two.
-
-    Its range is known to be normal, and is simply added to the limits. Left in, it would be multiplied with the σ,
-    and a model trained on a year would be the bluntest of all.
-    """
-    if weeks < 2:
-        return np.zeros(means.shape)
-    parts = blocks(len(means), weeks)
-    middles = [(part.start + part.stop) / 2 for part in parts]
-    weekly = np.array([filled(mean_present(means[part], axis=0)).ravel() for part in parts])
-    course = [np.interp(np.arange(len(means)), middles, column) for column in weekly.T]
-    return np.column_stack(course).reshape(means.shape)
+def _surprise_limits(
+    surprises: Floats,
+    channels: Channels,
+    layout: Layout,
+    scales: Scales,
+    forecaster: Forecaster,
+    parameters: Parameters,
+) -> Floats:
+    sensors = surprises.shape[2]
+    least = np.maximum(BELIEVABLE * scales.precision, parameters.smallest_surprise * scales.residual)[:sensors]
+    least = np.maximum(least, _UNFORESEEN * forecaster.error_sigma) / forecaster.sigma
+    wider = np.where(scales.effect[:sensors], parameters.smallest_condition / parameters.smallest, 1)
+    limits = []
+    for values, channel, span in zip(surprises.swapaxes(0, 1), SURPRISES, channels.surprise_spans, strict=True):
+        is_move = channel is SURPRISES[MOVE]
+        by_sigma = parameters.surprise_multiple * _sigma(values, span, one_sided=not is_move)
+        # Surprises add up: over more rows, less in each goes as far.
+        floor = wider * channel.floor * least * ((span * layout.step_rows / 10) ** -0.5 if is_move else 1)
+        by_chance = wider * _beyond_chance(values, by_sigma, channel, span, channels, parameters)
+        limits.append(np.maximum(by_chance, floor if channel.brief else softened(floor)))
+    return np.array(limits)
 
 
-def _wander(statistics: Floats, count: int) -> Floats:
-    """The share of the variance that lies between `count` stretches, and not within them."""
-    means = np.array([statistics[stretch].mean(axis=0) for stretch in blocks(len(statistics), count)])
-    return np.minimum(means.var(axis=0) / (statistics.var(axis=0) + 1e-18), 1)
+def _drift(residuals: Floats, channels: Channels, scales: Scales, parameters: Parameters) -> tuple[Floats, Floats]:
+    """How far the residual wandered, and whether it went on in one direction, as with a season."""
+    count = len(residuals)
+    means = np.array([np.median(residuals[part], axis=0) for part in blocks(count, max(count // channels.period, 6))])
+    wander = robust_sigma(means)
+    persistence = 1 - (np.diff(means, axis=0) ** 2).mean(axis=0) / (2 * (means**2).mean(axis=0) + 1e-18)
+    # What the rest of the machine explains well belongs to the machine. What it does not may be the season.
+    unexplained = np.minimum(wander / np.maximum(scales.spread, 1e-9), 1)
+    return parameters.drift_bound * wander, parameters.drift_growth * np.maximum(persistence, 0) * unexplained / count
+
+
+def _sigma(values: Floats, span: int, *, one_sided: bool = False) -> Floats:
+    settled = np.abs(values[min(span // 2, len(values) - 1) :: len(values) // 20_000 + 1])
+    return np.quantile(settled, 0.95 if one_sided else 0.9, axis=0) / 1.645
+
+
+def _beyond_chance(
+    values: Floats, by_sigma: Floats, channel: Channel, span: int, channels: Channels, parameters: Parameters
+) -> Floats:
+    """What a healthy machine does not reach."""
+    count = len(values)
+    if count < _FEWEST_SPANS * span:
+        return np.full(values.shape[1], np.inf)
+    stretches = blocks(count, max(count // (_STRETCH_WINDOWS * channels.window), _FEWEST_STRETCHES))
+    peak = np.quantile([np.abs(values[part]).max(axis=0) for part in stretches], 0.8, axis=0)
+    if channel.brief:  # What has a heavy tail in training has a heavier one in store.
+        tail = np.clip(peak / (_GAUSSIAN_PEAK * _sigma(values, span) + 1e-12), 1, 4)
+        peak = parameters.margin * peak * tail ** (_LEVEL_TAIL if channel in LEVELS else _SURPRISE_TAIL)
+    changed = ((values[span:] - values[:-span]) ** 2).mean(axis=0) / (2 * (values**2).mean(axis=0) + 1e-18)
+    independent = np.clip(count / span * changed, 1, count / span)
+    return np.maximum(by_sigma, peak) * (1 + parameters.few_samples / independent)

@@ -1,107 +1,136 @@
-"""Train a network: short epochs, a falling rate on a plateau, and the best weights kept."""
+"""Train the networks: short epochs, a falling rate, and the weights that did best on held-out time."""
 
 from __future__ import annotations
 
+import functools
+import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from forefault.errors import SettingsError
 from forefault.settings.model import TrainingSettings
-from lstm_model.networks import Network
+from lstm_model.networks import Ensemble
+from lstm_model.networks.base import Backprop
 from lstm_model.record import Epoch, Progress, TrainingDiverged, TrainingRecord
-from lstm_model.training.steps import Examples, Indices, Learner, Step
+from lstm_model.training.lessons import Lessons
+from lstm_model.training.optimizers import Optimizer
 
-__all__ = ["Examples", "fit", "may_use_gpu"]
+_SMALLEST_GAIN = 0.003  # Less of the held-out loss is noise, and earns no more epochs.
+_RUNAWAY = 1.5  # A loss this many times that of no network has diverged, finite or not.
+_WARM_UP = 0.1  # Of the steps.
+_JUDGED = 512
 
-_SMALLEST_GAIN = 0.005  # A smaller share of the held-out loss is noise, and earns no more epochs.
-_RUNAWAY = 20  # A loss this many times that of forecasting zero has diverged, finite or not.
+
+class _Step(NamedTuple):
+    loss: float
+    gradient_norm: float
+    encoder_gradient_norm: float
 
 
 def fit(
-    network: Network, train: Examples, held_out: Examples, settings: TrainingSettings, progress: Progress | None = None
+    networks: Ensemble, lessons: Lessons, settings: TrainingSettings, progress: Progress | None, *, warm: bool = False
 ) -> TrainingRecord:
-    """Train `network` from fresh weights, and leave it on the CPU with those that did best on `held_out`.
+    """Train from fresh weights or, if `warm`, from those that they have, and leave them on the CPU.
 
     Raises TrainingDiverged if the loss runs away.
     """
     device = _device(settings)
-    network.initialise(torch.Generator().manual_seed(settings.seed), orthogonal=settings.initialisation == "orthogonal")
+    if not warm:
+        orthogonal = settings.initialisation == "orthogonal"
+        networks.initialise(torch.Generator().manual_seed(settings.seed), orthogonal=orthogonal)
     try:
         with _seeded(settings.seed, device), _without_denormals():
-            return _run_epochs(network.to(device), train, held_out, settings, device, progress)
+            lessons.to(device)
+            return _run_epochs(_Learner(networks.to(device), lessons, settings, device), progress)
     except torch.cuda.OutOfMemoryError:
         raise SettingsError(
             "The GPU ran out of memory in training. Raise training.accumulation, or set training.device=cpu."
         ) from None
     finally:
-        network.cpu().eval()
+        networks.cpu().eval()
+        lessons.to(torch.device("cpu"))
 
 
-def _run_epochs(
-    network: Network,
-    train: Examples,
-    held_out: Examples,
-    settings: TrainingSettings,
-    device: torch.device,
-    progress: Progress | None,
-) -> TrainingRecord:
-    learner = Learner(network, settings, device)
-    judged = held_out if len(held_out) else train
-    # The same evenly spaced examples judge every epoch.
-    checks = np.linspace(0, len(judged) - 1, min(len(judged), max(settings.epoch_examples // 2, 256)), dtype=np.int64)
-    untrained = best_loss = to_beat = learner.loss(judged, checks, untrained=True)
-    best_epoch, best_weights, stale = 0, _weights(network), 0
-    random = np.random.default_rng(settings.seed)
+class _Learner:
+    def __init__(self, networks: Ensemble, lessons: Lessons, settings: TrainingSettings, device: torch.device) -> None:
+        self.networks, self.lessons, self.settings, self.device = networks, lessons, settings, device
+        self._backprop = Backprop(settings.truncation, settings.checkpointing)
+        self._mixed_precision = settings.mixed_precision and _has_bfloat16(device)
+        self._parameters = list(networks.parameters())
+        self._in_encoder = np.array([name.startswith("encoders.") for name, _ in networks.named_parameters()])
+        self.optimizer = Optimizer(self._parameters, settings)
+
+    def step(self, batch: Tensor) -> _Step:
+        """Learn from one batch, a part at a time. A step that is not finite leaves the weights alone."""
+        loss, parts, members = 0.0, self.settings.accumulation, len(batch)
+        for part, noise in zip(batch.chunk(parts, dim=1), self.lessons.noise(batch).chunk(parts, dim=1), strict=True):
+            # bfloat16 has the range of float32, so gradients need no scaling.
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self._mixed_precision):
+                part_loss = self.lessons.loss(self.networks, part, noise, self._backprop) / batch.shape[1]
+            part_loss.backward()
+            loss += part_loss.item() / members
+        gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
+        norms = np.array(torch.stack([gradient.norm() for gradient in gradients]).tolist()) / math.sqrt(members)
+        step = _Step(loss, math.hypot(*norms), math.hypot(*norms[self._in_encoder]))
+        if math.isfinite(step.loss + step.gradient_norm):
+            if step.gradient_norm > (clip := self.settings.gradient_clip or math.inf):
+                gradients = [gradient.mul_(clip / step.gradient_norm) for gradient in gradients]
+            self.optimizer.step(gradients)
+        for parameter in self._parameters:
+            parameter.grad = None
+        return step
+
+
+def _run_epochs(learner: _Learner, progress: Progress | None) -> TrainingRecord:
+    networks, lessons, settings, device = learner.networks, learner.lessons, learner.settings, learner.device.type
+    random, members = np.random.default_rng(settings.seed), len(networks.encoders)
+    judged = lessons.draw(random, members, _JUDGED, held_out=True)  # The same lessons judge every epoch.
+    untrained = lessons.held_out_loss(None, judged)
+    best_loss = to_beat = math.inf
+    best_epoch, best_weights, stale, rate = 0, _weights(networks), 0, settings.learning_rate
+    examples = min(settings.epoch_examples, max(len(lessons) // 3, 64))  # Little data is soon learned by heart.
+    batches = -(-examples // settings.batch_size)
     epochs: list[Epoch] = []
-    for number in range(1, settings.epochs + 1 if len(train) else 0):
-        sample = random.choice(len(train), min(len(train), settings.epoch_examples), replace=False)
-        steps = _learn(learner, train, sample, settings.batch_size)
-        epoch = _summarise(number, steps, learner.loss(judged, checks), learner.optimizer.learning_rate)
+    for number in range(1, settings.epochs + 1):
+        networks.train()
+        steps = []
+        for place, batch in enumerate(lessons.draw(random, members, examples).chunk(batches, dim=1)):
+            done = (number - 1 + (place + 0.5) / batches) / settings.epochs
+            learner.optimizer.learning_rate = rate * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
+            steps.append(learner.step(batch))
+        losses, norms, encoder_norms = zip(*steps, strict=True)
+        figures = learner.optimizer.learning_rate, fmean(norms), max(norms), fmean(encoder_norms)
+        epoch = Epoch(number, fmean(losses), lessons.held_out_loss(networks.eval(), judged), *figures)
         epochs.append(epoch)
-        if _diverged(epoch, learner, train, sample):
+        if not math.isfinite(epoch.held_out_loss + epoch.gradient_norm) or not epoch.loss < _RUNAWAY * untrained:
             raise TrainingDiverged(
                 f"Training diverged: the loss was {epoch.loss:.3g} in epoch {number}, so no model was made. "
                 f"Lower training.learning_rate, which is {settings.learning_rate:g}.",
-                TrainingRecord(tuple(epochs), untrained, best_epoch, device.type),
+                TrainingRecord(tuple(epochs), untrained, best_epoch, device),
             )
         if progress:
             progress(epoch)
         if epoch.held_out_loss < best_loss:
-            best_loss, best_epoch, best_weights = epoch.held_out_loss, number, _weights(network)
-        if best_loss < to_beat * (1 - _SMALLEST_GAIN):
+            best_loss, best_epoch, best_weights = epoch.held_out_loss, number, _weights(networks)
+        if best_loss < to_beat - _SMALLEST_GAIN:
             to_beat, stale = best_loss, 0
         elif (stale := stale + 1) >= settings.patience:
             break
         elif stale % settings.plateau_patience == 0:
-            learner.optimizer.learning_rate *= settings.plateau_factor
-    network.load_state_dict(best_weights)
-    return TrainingRecord(tuple(epochs), untrained, best_epoch, device.type)
+            rate *= settings.plateau_factor
+    networks.load_state_dict(best_weights)
+    return TrainingRecord(tuple(epochs), untrained, best_epoch, device)
 
 
-def _learn(learner: Learner, train: Examples, sample: Indices, batch_size: int) -> list[Step]:
-    # Batches of equal size: a last one of three examples would be a noisy step.
-    return [learner.step(train, batch) for batch in np.array_split(sample, -(-len(sample) // batch_size))]
-
-
-def _summarise(number: int, steps: list[Step], held_out_loss: float, learning_rate: float) -> Epoch:
-    norms = [step.gradient_norm for step in steps]
-    loss, encoder_norm = fmean(step.loss for step in steps), fmean(step.encoder_gradient_norm for step in steps)
-    return Epoch(number, loss, held_out_loss, learning_rate, fmean(norms), max(norms), encoder_norm)
-
-
-def _diverged(epoch: Epoch, learner: Learner, train: Examples, sample: Indices) -> bool:
-    if not math.isfinite(epoch.loss + epoch.held_out_loss + epoch.gradient_norm):
-        return True
-    return epoch.loss > _RUNAWAY and epoch.loss > _RUNAWAY * learner.loss(train, sample, untrained=True)
-
-
-def _weights(network: Network) -> dict[str, torch.Tensor]:
-    return {name: tensor.clone() for name, tensor in network.state_dict().items()}
+def _weights(networks: Ensemble) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in networks.state_dict().items()}
 
 
 def may_use_gpu(settings: TrainingSettings) -> bool:
@@ -136,3 +165,15 @@ def _without_denormals() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(False)
+
+
+@functools.cache
+def _has_bfloat16(device: torch.device) -> bool:
+    """Processors without AVX-512, and older GPUs, refuse it. Trying is the one way to ask that torch makes public."""
+    try:
+        with torch.autocast(device.type, torch.bfloat16):
+            torch.nn.LSTM(1, 1, device=device)(torch.zeros(2, 1, 1, device=device))
+    except RuntimeError:
+        logging.getLogger(__name__).warning("training.mixed_precision: this device lacks bfloat16. Using float32.")
+        return False
+    return True

@@ -1,4 +1,4 @@
-"""Tell the user what the data was like, and how small a fault the model will notice."""
+"""Tell the user how small a fault the model will notice, whether it is fit, and if not, what to do."""
 
 from __future__ import annotations
 
@@ -7,37 +7,67 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from forefault.display import rough
+from forefault.pipeline.alerts.wording import figure, listed
 from forefault.readings import Floats
 from forefault.settings import AssetSettings
-from forefault.times import format_duration
-from lstm_model.detection.channels import DAY_WINDOWS, Channel, Limits
-from lstm_model.grades import DataGrades, LeftOut
+from lstm_model.detector.channels import CREEP, Limits
+from lstm_model.grades import DataGrades, Fitness, LeftOut, SensorGrade
 from lstm_model.training.survey import Survey
+
+ENOUGH_WINDOWS = 144
+"""Three days at the default window: with less, the daily round of load and weather is hardly known."""
+
+_THIN_SHARE = 0.05  # Of the time, in conditions that the rest of training did not come near.
 
 
 def graded(
-    data: Survey, episodes: Sequence[LeftOut], limits: Limits, unit: Floats, settings: AssetSettings
+    data: Survey, episodes: Sequence[LeftOut], limits: Limits, scale: Floats, novel: Floats, settings: AssetSettings
 ) -> DataGrades:
-    """`unit` is that of each sensor's level error, in the sensor's own units."""
-    at_once = limits.limit[: Channel.LEVEL_DAY].min(axis=0) * unit
-    in_a_day = np.minimum(at_once, limits.limit[Channel.LEVEL_DAY] * unit)
-    sensors = []
+    """`novel` is each sensor's share of the time in which it was far outside what it read in the other folds."""
+    layout, sensors = data.layout, len(scale)
+    at_once = limits.level[:CREEP, :sensors].min(axis=0) * scale
+    slowly = (limits.level.min(axis=0) + limits.drift)[:sensors] * scale
+    grades = []
     for grade in data.grades:
         if grade.role == "scored":
-            column, smallest = data.layout.names.index(grade.name), settings.sensor(grade.name).min_deviation or 0
-            step, wear = (max(float(offsets[column]), smallest) for offsets in (at_once, in_a_day))
-            grade = replace(grade, step_noticed=step, wear_noticed=wear)
-        sensors.append(grade)
-    usable = int((data.values == data.values).any(axis=1).sum()) * data.layout.period
-    return DataGrades(usable, tuple(sensors), tuple(episodes), tuple(_cautions(data, usable, limits, settings)))
-
-
-def _cautions(data: Survey, usable: int, limits: Limits, settings: AssetSettings) -> Iterator[str]:
-    if np.isinf(limits.limit[Channel.LEVEL_DAY]).all():
-        yield (
-            f"{format_duration(usable)} of data is short: normal behaviour that it lacks may raise alerts, and slow "
-            f"wear is caught later. Train again with {format_duration(3 * DAY_WINDOWS * settings.window)} or more."
-        )
+            column, smallest = layout.names.index(grade.name), settings.sensor(grade.name).min_deviation or 0
+            step, wear = float(at_once[column]), float(slowly[column])
+            low, high = layout.sensors[column].usual or (0, 0)
+            dull = min(step, wear) >= high - low > 0
+            grade = replace(grade, step_noticed=max(step, smallest), wear_noticed=max(wear, smallest), dull=dull)
+            if max(step, wear) >= high - low:
+                note = (f"duller than its whole range, {figure(high - low)}",) if high > low else ()
+                poor = dull or grade.grade == "poor"
+                grade = replace(grade, grade="poor" if poor else "fair", notes=grade.notes + note)
+        grades.append(grade)
+    usable = int((~np.isnan(data.values)).any(axis=1).sum()) * layout.period
+    thin, dull_ones = list(_thin(data, usable, novel, settings)), list(_dull(grades))
+    verdict: Fitness = "thin" if thin else "dull" if dull_ones else "fit"
     known = {grade.name for grade in data.grades}
-    if unknown := [name for name in settings.sensors if name not in known]:
-        yield f"The settings name sensors that this data lacks: {', '.join(unknown)}."
+    unknown = [name for name in settings.sensors if name not in known]
+    cautions = (f"The settings name sensors that this data lacks: {', '.join(unknown)}.",) if unknown else ()
+    return DataGrades(usable, tuple(grades), tuple(episodes), cautions, verdict, (*thin, *dull_ones))
+
+
+def _thin(data: Survey, usable: int, novel: Floats, settings: AssetSettings) -> Iterator[str]:
+    if usable < (enough := ENOUGH_WINDOWS * settings.window):
+        yield (
+            f"{rough(usable)} of data is short, so limits are wide and normal running that it lacks may raise alerts. "
+            f"Train again with {rough(enough)} or more, or let refreshes add to it."
+        )
+        return
+    context = [s.name for s, share in zip(data.layout.sensors, novel, strict=True) if share > _THIN_SHARE]
+    if context:
+        yield (
+            f"Some values of {listed(context)} come in one part of the data alone, so limits are wide there. "
+            "Train on a period in which they recur, or let refreshes add to it."
+        )
+
+
+def _dull(grades: Sequence[SensorGrade]) -> Iterator[str]:
+    if names := [grade.name for grade in grades if grade.dull]:
+        yield (
+            f"{listed(names)} cannot notice a change as large as {'its' if len(names) == 1 else 'their'} whole range. "
+            "Add what drives it, such as the load or the ambient temperature, train on more, or give it a high_limit."
+        )

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forefault.readings import Floats, Times
-from lstm_model.detection.conditioning import filled, mean_present, windows_at
+from lstm_model.detector.inputs import filled, mean_present, windows_at
 from lstm_model.model import Model
-from lstm_model.networks.readout import Readout, terms
+from lstm_model.readout import Readout, terms
 
 _FITTED, _JUDGED = 800, 600  # The most forecasts made on the training rows, and on the held-out ones.
 _FEWEST = 20
@@ -40,7 +40,7 @@ def with_readout(model: Model, values: Floats, split: int) -> Model:
     if min(len(earlier), len(later)) >= _FEWEST:
         readout = _fit(_forecasts(model, values, earlier, _FITTED), judged)
         errors[readout.sensors] -= filled(judged.terms[readout.sensors]) @ readout.weights
-    spread = np.maximum(filled(np.sqrt(mean_present(errors**2, axis=1)).T, 1), model.linear.forecast_sigma / 100)
+    spread = np.maximum(filled(np.sqrt(mean_present(errors**2, axis=1)).T, 1), model.forecaster.error_sigma / 100)
     return replace(model, readout=readout, spread=spread * model.scaler.scale)
 
 

@@ -16,7 +16,7 @@ from lstm_model.grades import SensorGrade
 from lstm_model.model import Model
 from lstm_model.workbench.findings import training_findings
 
-_TITLES = ("sensor", "data", "usable", "gaps", "notices", "as wear", "notes")
+_TITLES = ("sensor", "role", "data", "usable", "gaps", "notices", "as wear", "notes")
 
 
 def as_text(asset: str, model: Model, settings: AssetSettings, duplicates: int) -> str:
@@ -29,10 +29,17 @@ def as_text(asset: str, model: Model, settings: AssetSettings, duplicates: int) 
     for episode in grades.episodes:
         start, end = (local_time(moment, zone) for moment in episode.period)
         lines.append(f"  Left out {start} to {end}: {episode.sensor} did what it does nowhere else, as in a fault.")
-    if helped := _helped(model):
-        lines.append(f"  The network sharpens {listed(helped, 6)}; the linear path serves the rest.")
+    if stop := model.layout.stop_under(settings):
+        signs = [f"{sign.sensor} is at most {sign.level:g}" for sign in stop.signs if sign.drive]
+        how = listed(signs) if len(signs) < 3 else f"most of these hold: {listed(signs)}"
+        how = "most of its sensors fall to nearly nothing" if stop.fewest > 2 else how
+        lines.append(f"  Stopped when {how}; it then settles for {format_duration(stop.settle)}.")
+    if model.expectation.networks:
+        helped = f", and sharpens {listed(_helped(model), 6)}" if _helped(model) else ""
+        lines.append(f"  The {model.description.settings.architecture} gives each sensor's σ{helped}.")
     cells = [_cells(grade, settings.sensor(grade.name).unit or model.units.get(grade.name)) for grade in grades.sensors]
-    return "\n".join([*map(printable, lines), textwrap.indent(table(_TITLES, cells), "  ")])
+    verdict = [f"  Verdict: {grades.verdict}.", *(f"    {advice}" for advice in grades.advice)]
+    return "\n".join([*map(printable, lines), textwrap.indent(table(_TITLES, cells), "  "), *map(printable, verdict)])
 
 
 def as_json(asset: str, model: Model, settings: AssetSettings, duplicates: int) -> str:
@@ -53,6 +60,9 @@ def as_json(asset: str, model: Model, settings: AssetSettings, duplicates: int) 
         "sensors": grades.sensors,
         "left_out": episodes,
         "network_sharpens": _helped(model),
+        "stop": model.layout.stop_under(settings),
+        "verdict": grades.verdict,
+        "advice": grades.advice,
         "cautions": list(cautions(model)),
     }
     return msgspec.json.encode(report).decode()
@@ -66,16 +76,17 @@ def cautions(model: Model) -> Iterator[str]:
 
 
 def _helped(model: Model) -> list[str]:
-    used = model.learned.gain.reshape(2, -1).sum(axis=0) > 0
+    used = model.expectation.trust.gain[: len(model.layout.sensors)] > 0
     scored = {grade.name for grade in model.description.grades.sensors if grade.role == "scored"}
     return [name for name, helped in zip(model.layout.names, used, strict=True) if helped and name in scored]
 
 
 def _cells(grade: SensorGrade, unit: str | None) -> list[str]:
     gaps = f"{grade.gaps}, longest {rough(grade.longest_gap)}" if grade.gaps else "0"
+    sign = {"high": "+", "low": "−"}.get(grade.direction or "", "±")
     offsets = [
-        "-" if offset is None else f"±{float(f'{offset:.2g}'):g} {unit or ''}".strip()
+        "-" if offset is None else f"{sign}{float(f'{offset:.2g}'):g} {unit or ''}".strip()
         for offset in (grade.step_noticed, grade.wear_noticed)
     ]
-    role = {"scored": "", "context": "never blamed: ", "left out": "left out: "}[grade.role]
-    return [grade.name, grade.grade, rough(grade.usable), gaps, *offsets, role + "; ".join(grade.notes)]
+    role = {"both": "both ways", "high": "high", "low": "low", None: grade.role}[grade.direction]
+    return [grade.name, role, grade.grade, rough(grade.usable), gaps, *offsets, "; ".join(grade.notes)]

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 @with_period
 @click.option("--events", type=Path, metavar="FILE", help="Known faults and failures, to measure the alerts against.")
 @click.option("--refresh-every", type=DURATION, help="Refresh the model this often on the way, as in 7d.")
+@click.option("--dismiss-after", type=DURATION, help="Label each alert outside --events as normal, this long after.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 @with_settings
 @with_workers
@@ -42,6 +43,7 @@ def backtest(
     end: str | None,
     events: Path | None,
     refresh_every: int | None,
+    dismiss_after: int | None,
     as_json: bool,
     workers: Workers,
 ) -> None:
@@ -51,8 +53,8 @@ def backtest(
     """
     if not files and asset is None:
         raise SettingsError("Name the files to backtest, or give --asset NAME to use its recorded history.")
-    if refresh_every == 0:
-        raise SettingsError("--refresh-every must be above zero.")
+    if 0 in (refresh_every, dismiss_after):
+        raise SettingsError("--refresh-every and --dismiss-after must be above zero.")
     period = period_option(start, end, settings)
 
     from forefault.tables import find_tables, split_shared
@@ -65,7 +67,9 @@ def backtest(
     inputs: dict[str, Path | None] = stems_of(paths) if files else {file_name(asset or ""): None}
     out.mkdir(parents=True, exist_ok=True)
     figures, evaluations, failed = [], [], False
-    for result in _results(inputs, Request(settings, asset, version, period, known, refresh_every, shared), workers):
+    for result in _results(
+        inputs, Request(settings, asset, version, period, known, refresh_every, dismiss_after, shared), workers
+    ):
         if isinstance(result, ForefaultError):
             say(str(result))
             failed = True
@@ -83,7 +87,7 @@ def backtest(
 def _results(inputs: dict[str, Path | None], request: Request, workers: Workers) -> Iterator[Result | ForefaultError]:
     from lstm_model.backtest.inputs import loaded_jobs, run_input, run_loaded
 
-    if request.refresh_every:
+    if request.rehearses:
         import lstm_model.refresh.rehearsal  # noqa: F401 (forked workers inherit it)
     if workers.scheduler:
         loaded = (job for stem, path in inputs.items() for job in loaded_jobs(stem, path, request))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from forefault.labels import Kind
     from forefault.settings import Settings
 
+_KINDS = ("normal", "faulty", "repaired", "instrument", "overhaul")
 _EXAMPLES = """\b
 Examples:
   forefault label pump-7 normal                  its standing or latest alert
@@ -26,7 +27,7 @@ Examples:
 
 @click.command(epilog=_EXAMPLES)
 @click.argument("asset", required=False)
-@click.argument("kind", required=False, type=click.Choice(["normal", "faulty", "overhaul"], case_sensitive=False))
+@click.argument("kind", required=False, type=click.Choice(_KINDS, case_sensitive=False))
 @click.option("--alert", metavar="ID", help="The alert to mark. The start of its id is enough.")
 @click.option("--from", "--at", "start", metavar="TIME", help="When the period began, or the overhaul ended.")
 @click.option("--until", "end", metavar="TIME", help="When the period ended.  [default: now]")
@@ -45,24 +46,34 @@ def label(
     remove: int | None,
     as_json: bool,
 ) -> None:
-    """Mark a period or an alert as normal or faulty, or mark an overhaul. The next refresh acts on it.
+    """Say what an alert or a period was: normal, faulty, repaired or an instrument's fault. Or mark an overhaul.
 
-    Without normal, faulty or overhaul, list the labels.
+    A normal label takes effect at once. Without a kind, list the labels.
     """
     from forefault.labels import Labels
-    from lstm_model.refresh.terminal import labelling
+    from lstm_model.refresh import labelling
 
     labels = Labels(settings.state_path)
     if remove is not None:
         if not asset or kind:
             raise SettingsError("--remove takes an asset and a number, as in forefault label pump-7 --remove 2.")
         click.echo(printable(f"{asset}: removed {labelling.describe(labels.remove(asset, remove), settings)}."))
+        _take_effect(settings, asset)
     elif asset and kind:
         period = period_option(start, end, settings)
-        new, remarks = labelling.draft(settings, asset, kind, alert, *period, note)
+        new = labelling.draft(settings, asset, kind, alert, *period, note)
         click.echo(printable(f"{asset}: added {labelling.describe(labels.add(asset, new), settings)}."))
-        say("\n".join(remarks))
+        say(labelling.consequence(kind, settings.for_asset(asset)))
+        _take_effect(settings, asset)
     elif alert or start or end or note:
         raise SettingsError("Say what it is: forefault label ASSET normal, faulty or overhaul.")
     else:
         click.echo(labelling.listed(settings, asset, as_json=as_json))
+
+
+def _take_effect(settings: Settings, asset: str) -> None:
+    from lstm_model.refresh.labelling import take_effect
+    from lstm_model.refresh.listing import outcome_text
+
+    if outcome := take_effect(settings, asset):
+        click.echo(outcome_text(asset, outcome))

@@ -32,7 +32,7 @@ def list_versions(settings: Settings, assets: tuple[str, ...], as_json: bool) ->
 
     ASSETS are names, or patterns such as 'pump-*'. One asset alone is shown with the gate's latest figures.
     """
-    from lstm_model.refresh.terminal import listing
+    from lstm_model.refresh import listing
 
     lineages = listing.gather(settings, assets)
     if as_json:
@@ -52,7 +52,7 @@ def promote(settings: Settings, asset: str, version: str | None, force: bool) ->
     """Make VERSION current, or else the newest. This also ends the hold of a rollback."""
     from forefault.history import History
     from forefault.labels import Labels
-    from lstm_model.refresh.situation import Situation
+    from lstm_model.refresh.eligibility import Situation
     from lstm_model.versions import ModelStore
 
     store, history = ModelStore(settings.state_path), History(settings.state_path)
@@ -61,8 +61,8 @@ def promote(settings: Settings, asset: str, version: str | None, force: bool) ->
     if not force and manifest.version != store.current(asset):
         alerts, labels = history.alerts(asset), Labels(settings.state_path).of(asset)
         situation = Situation(asset, settings.for_asset(asset), history.newest(asset) or 0, alerts, labels)
-        if alarm := situation.standing(situation.alarms):
-            raise ForefaultError(f"{asset}: {situation.waiting_on(alarm).reason} Or add --force.")
+        if manifest.origin != "label" and (waiting := situation.waiting()):
+            raise ForefaultError(f"{asset}: {waiting.reason} Or add --force.")
     store.promote(asset, manifest.version)
     click.echo(printable(f"{asset}: {manifest.version} is current."))
 

@@ -31,7 +31,7 @@ def refresh(
     """
     from forefault.display import named
     from forefault.history import History
-    from lstm_model.refresh.terminal.showing import outcome_json, outcome_text
+    from lstm_model.refresh.listing import outcome_json, outcome_text
     from lstm_model.refresh.trainer import AlreadyRunning, Trainer
 
     if anew and not assets:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from forefault.cli import period_option, say, with_period, with_settings
+from forefault.cli import period_option, say, time_option, with_period, with_settings
 from forefault.errors import ForefaultError, SettingsError
 from lstm_model.executor import Workers, spread, with_workers
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @click.argument("data", nargs=-1, required=True, type=Path)
 @click.option("--asset", metavar="NAME", help="The asset that the files belong to, or the one to pick from them.")
 @with_period
+@click.option("--exclude", multiple=True, metavar="FROM..UNTIL", help="Leave out this period. Repeatable.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object an asset.")
 @with_settings
 @with_workers
@@ -29,17 +30,21 @@ def train(
     asset: str | None,
     start: str | None,
     end: str | None,
+    exclude: tuple[str, ...],
     as_json: bool,
     workers: Workers,
 ) -> None:
     """Learn normal from files or folders, and make each asset's new model the current one.
 
-    Unless a file names its assets, it is one asset, named by its stem.
+    Unless a file names its assets, it is one asset, named by its stem. Periods labelled as faults are left out.
     """
     first, last = period_option(start, end, settings)
     if first is not None and last is not None and first >= last:
         raise SettingsError("--from must be before --until.")
 
+    excluded = [_period(text, settings) for text in exclude]
+
+    from forefault.labels import ABNORMAL, Labels, marked
     from forefault.tables import stream_tables
     from lstm_model.training import summary
     from lstm_model.training.train import train_job
@@ -58,13 +63,14 @@ def train(
         for stream in streams:
             try:
                 recording = stream.load(thin=True)
+                labelled = marked(Labels(settings.state_path).of(stream.asset), ABNORMAL)
             except ForefaultError as error:
                 fail(stream.asset, error)
                 continue
             for note in recording.notes:
                 say(note)
             readings = recording.readings.between(first, last)
-            yield stream.asset, (readings, settings.for_asset(stream.asset), recording.units)
+            yield stream.asset, (readings, settings.for_asset(stream.asset), recording.units, [*excluded, *labelled])
 
     for name, model in spread(train_job, jobs(), workers, label="Training", total=len(streams)):
         own = settings.for_asset(name)
@@ -81,3 +87,11 @@ def train(
             say(f"{name}: {caution}")
     if errors:
         raise SystemExit(1)
+
+
+def _period(text: str, settings: Settings) -> tuple[int, int]:
+    parts = next((text.split(mark) for mark in ("..", "/", ",") if text.count(mark) == 1), ["", ""])
+    start, end = (time_option(part.strip() or None, settings, "--exclude") for part in parts)
+    if start is None or end is None or start >= end:
+        raise SettingsError(f"--exclude: {text!r} is no period. Give a start and a later end: 2026-03-02..2026-03-09.")
+    return start, end

@@ -1,7 +1,7 @@
 """Immutable, checksummed model versions, and which of them is current. Importable without torch."""
 
-from lstm_model.versions.records import NEW_BASELINE, Descent, Manifest, Pointer
+from lstm_model.versions.records import Manifest, Pointer
 from lstm_model.versions.store import ModelStore
 from lstm_model.versions.watcher import ModelWatcher
 
-__all__ = ["NEW_BASELINE", "Descent", "Manifest", "ModelStore", "ModelWatcher", "Pointer"]
+__all__ = ["Manifest", "ModelStore", "ModelWatcher", "Pointer"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,15 +14,8 @@ if TYPE_CHECKING:
     from lstm_model.model import Model
 
 
-class Descent(NamedTuple):
-    """Where a new version stands in its line. See the same fields of `Manifest`."""
-
-    baseline: str | None = None  # None if it starts one.
-    provisional: bool = False
-    since: int | None = None
-
-
-NEW_BASELINE = Descent()
+TRAINING_SET = "training-set.safetensors"
+"""The one file of a version that scoring does not need."""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,31 +25,29 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     asset: str
     version: str
     created: int
-    origin: str  # train, or refresh
+    origin: str  # train, refresh or label
     baseline: str  # The version that its successors are held to. Its own name if it starts a baseline.
     trained: tuple[int, int]  # The first and last time it learned from.
     sensors: tuple[str, ...]
     window: int
     step: int
     files: dict[str, str] = {}  # Name: SHA-256
-    provisional: bool = False  # A baseline that saw too little of a new regime to hold its successors to.
-    since: int | None = None  # When its regime began, if it also learned from earlier readings, moved to that level.
+    labels: dict[int, int] = {}  # The normal labels that it allows for, each with how much time it covered.
 
     @classmethod
-    def of(cls, asset: str, version: str, model: Model, origin: str, descent: Descent = NEW_BASELINE) -> Manifest:
+    def of(cls, asset: str, version: str, model: Model, origin: str, baseline: str | None = None) -> Manifest:
         first, last = model.period_trained
         return cls(
             asset=asset,
             version=version,
             created=now(),
             origin=origin,
-            baseline=descent.baseline or version,
+            baseline=baseline or version,
             trained=(int(first), int(last)),
             sensors=model.layout.names,
             window=int(model.layout.window),
             step=int(model.layout.step),
-            provisional=descent.provisional,
-            since=descent.since,
+            labels={allowance.label: allowance.covers for allowance in model.description.allowances},
         )
 
     def misfit(self, settings: AssetSettings) -> str | None:

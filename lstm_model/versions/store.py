@@ -18,7 +18,7 @@ from forefault import durable
 from forefault.errors import ModelError
 from forefault.names import file_name
 from forefault.times import now
-from lstm_model.versions.records import NEW_BASELINE, Descent, InUse, Manifest, Pointer
+from lstm_model.versions.records import TRAINING_SET, InUse, Manifest, Pointer
 
 if TYPE_CHECKING:
     from lstm_model.model import Model
@@ -77,10 +77,12 @@ class ModelStore:
             raise ModelError(f"{folder} holds {manifest.version} of {manifest.asset}. Train {asset} on its own data.")
         return manifest
 
-    def files(self, manifest: Manifest) -> dict[str, bytes]:
+    def files(self, manifest: Manifest, *, for_training: bool = True) -> dict[str, bytes]:
         """A version's files, each held to its checksum."""
         asset, version, files = manifest.asset, manifest.version, {}
         for name, checksum in manifest.files.items():
+            if name == TRAINING_SET and not for_training:
+                continue
             try:
                 files[name] = (self.folder(asset) / version / file_name(name)).read_bytes()
             except OSError as error:
@@ -89,9 +91,9 @@ class ModelStore:
                 raise _damaged(asset, version, f"{name} does not match its checksum")
         return files
 
-    def load(self, asset: str, version: str | None = None) -> Model:
+    def load(self, asset: str, version: str | None = None, *, for_training: bool = False) -> Model:
         manifest = self.manifest(asset, version)
-        files = self.files(manifest)
+        files = self.files(manifest, for_training=for_training)
         from lstm_model.model import Model
 
         try:
@@ -106,16 +108,16 @@ class ModelStore:
         *,
         origin: str = "train",
         make_current: bool = True,
-        descent: Descent = NEW_BASELINE,
+        baseline: str | None = None,
     ) -> str:
-        """Store a new version. Unless its `descent` names a baseline, it starts one."""
+        """Store a new version. Unless it is given a `baseline`, it starts one."""
         files = model.to_files()
         checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         with self._turn(asset):
             pointer = self._pointer_to_replace(asset)
             number = max([pointer.issued, *map(_number, self.versions(asset))]) + 1
             version = f"v{number}"
-            manifest = replace(Manifest.of(asset, version, model, origin, descent), files=checksums)
+            manifest = replace(Manifest.of(asset, version, model, origin, baseline), files=checksums)
             self._write_version(self.folder(asset) / version, files | {MANIFEST: durable.as_json(manifest)})
             pointer = replace(pointer, issued=number)
             self._point(_moved(pointer, version) if make_current else pointer)

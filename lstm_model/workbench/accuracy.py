@@ -13,7 +13,7 @@ import numpy as np
 
 from forefault.errors import SettingsError
 from forefault.readings import Floats, Times
-from lstm_model.detection.conditioning import windows_at
+from lstm_model.detector.inputs import windows_at
 
 if TYPE_CHECKING:
     from forefault.pipeline.grid import Rows

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 EXPLODING_NORM = 10.0
 VANISHING_NORM = 1e-6
-OSCILLATION = 0.1  # A rise of the loss by this share is more than the noise between samples.
-OVERFITTING = 0.1
+OSCILLATION = 0.03  # A rise of the loss by this share is more than the noise between samples.
+OVERFITTING = 0.03
 LARGEST_BIAS = 0.1
 RANGE_RATIOS = (0.5, 2.0)
 _MOST_NAMED = 8
@@ -98,10 +98,10 @@ def _overfitting(record: TrainingRecord) -> Iterator[Finding]:
 
 
 def _unused(record: TrainingRecord) -> Iterator[Finding]:
-    if record.best_epoch == 0:
+    if record.best_loss >= record.untrained_loss:
         yield Finding(
             "network-unused",
-            "No epoch improved on the linear path, so the network keeps its first weights and adds nothing.",
+            "No epoch improved on the linear path, so the network is given little or no say.",
             "That is sound for a steady machine. For one with cycles or modes, train on a longer period.",
         )
 
@@ -120,13 +120,13 @@ def forecast_findings(sensors: Sequence[SensorAccuracy]) -> list[Finding]:
             "narrow-range",
             {one.sensor: f"{one.range_ratio:.2f}" for one in sensors if one.range_ratio < lowest},
             "Forecasts cover under half of the observed range",
-            "That is sound for a sensor that is mostly noise. Otherwise try a longer window or a greater model.width.",
+            "That is sound for a sensor that is mostly noise. Otherwise try a longer window.",
         ),
         _about(
             "wide-range",
             {one.sensor: f"{one.range_ratio:.1f}" for one in sensors if one.range_ratio > highest},
             "Forecasts cover over twice the observed range",
-            "The sensor no longer moves as in training. Check it, then train again, or raise training.weight_decay.",
+            "The sensor no longer moves as in training. Check it, then train again.",
         ),
         _about(
             "no-better-than-persistence",
@@ -136,7 +136,7 @@ def forecast_findings(sensors: Sequence[SensorAccuracy]) -> list[Finding]:
                 if one.rmse >= one.persistence_rmse > 0
             },
             "Forecasts are no better than repeating the last row",
-            "That is sound for a sensor that only wanders. Otherwise train on more data, or run forefault tune.",
+            "That is sound for a sensor that only wanders. Otherwise train on more data.",
         ),
     ]
     return [finding for finding in found if finding.sensors]

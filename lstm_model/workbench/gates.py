@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from lstm_model.networks import Network
+from lstm_model.networks import Encoder
 
 Signals = dict[str, Tensor]
 """One layer at one row: each gate, `cell` and `hidden`, all [windows, units]."""
@@ -36,11 +36,11 @@ class LayerTrace:
         return (np.abs(self.signals[gate] - 0.5) > 0.5 - SATURATION).mean((0, 1)) >= SATURATED_TIME
 
     def half_lives(self) -> Samples:
-        """For each unit, the rows after which its forget gate has let half of a memory go."""
+        """For each unit, the spans after which its forget gate has let half of a memory go."""
         return math.log(0.5) / np.log(np.clip(self.signals["forget"], 1e-6, 1 - 1e-6)).mean((0, 1))
 
 
-def trace_layers(network: Network, past: Tensor) -> list[LayerTrace]:
+def trace_layers(network: Encoder, past: Tensor) -> list[LayerTrace]:
     """Each recurrent layer's gates over the windows `past`. A transformer has none."""
     rows = past.shape[1]
     sampled = set(range(rows - 1, -1, -math.ceil(rows / _ROWS_SAMPLED)))
@@ -88,13 +88,13 @@ def _advance_gru(from_input: Tensor, from_hidden: Tensor, state: Tensor) -> Sign
     return {"forget": keep, "input": 1 - keep, "reset": reset, "cell": state, "hidden": state}
 
 
-def influence_by_age(network: Network, past: Tensor) -> Samples | None:
-    """Each row's share of the forecast's sensitivity to its input, newest first. None if it ignores its input."""
+def influence_by_age(network: Callable[[Tensor], Tensor], past: Tensor) -> Samples | None:
+    """Each span's share of the output's sensitivity to the input, newest first. None if it ignores its input."""
     past = past.clone().requires_grad_()
     with torch.enable_grad():
-        forecast = network(past)
+        output = network(past)
         # Random signs keep the sensitivities of different outputs from cancelling in a set way.
-        signs = torch.randint(2, forecast.shape, generator=torch.Generator().manual_seed(0)) * 2 - 1
-        (gradient,) = torch.autograd.grad((forecast * signs).sum(), past)
+        signs = torch.randint(2, output.shape, generator=torch.Generator().manual_seed(0)) * 2 - 1
+        (gradient,) = torch.autograd.grad((output * signs).sum(), past)
     influence = gradient.abs().mean((0, 2)).flip(0).numpy()
     return influence / influence.sum() if influence.sum() > 0 else None

@@ -11,8 +11,10 @@ import torch
 
 from forefault.pipeline.messages import Alert
 from forefault.readings import Times
-from lstm_model.networks import Network
-from lstm_model.workbench.accuracy import evenly, windows_through
+from lstm_model.detector.expectation import network_inputs
+from lstm_model.detector.inputs import RunningSums, filled
+from lstm_model.networks import Ensemble
+from lstm_model.workbench.accuracy import evenly
 from lstm_model.workbench.gates import LayerTrace, Samples, influence_by_age, trace_layers
 from lstm_model.workbench.subject import Subject
 
@@ -21,7 +23,7 @@ MOST_ALERTS = 12
 REMEMBERED_SHARE = 0.9
 _WINDOWS_AROUND_ALERT = 2
 _POINTS_AROUND_ALERT = 41
-_ROWS_DIFFERENTIATED = 4000  # Windows × rows; a backward pass keeps every activation.
+_SPANS_DIFFERENTIATED = 400  # Windows × spans; a backward pass keeps every activation.
 
 
 class GateSummary(msgspec.Struct, frozen=True):
@@ -40,7 +42,7 @@ class LayerSummary(msgspec.Struct, frozen=True):
 
 
 class Memory(msgspec.Struct, frozen=True):
-    """The newest stretch of a window that holds `REMEMBERED_SHARE` of the network's sensitivity to its input."""
+    """The newest stretch of its past that holds `REMEMBERED_SHARE` of the network's sensitivity to its input."""
 
     rows: int
     seconds: float
@@ -92,35 +94,47 @@ class Insides:
 
 
 def look_inside(subject: Subject, alerts: Sequence[Alert]) -> Insides:
-    ends, network = evenly(subject.ends, MOST_WINDOWS), subject.model.network
-    if network is None:
+    """Gates and attention are those of the first member, as it expects the first watched sensor."""
+    ends, networks = evenly(subject.ends, MOST_WINDOWS), subject.model.expectation.networks
+    if networks is None:
         return Insides(subject.rows.times[ends], [], None, None, [])
-    past = _input(subject, ends)
+    (past, clues, guess), member = _inputs(subject, ends), next(networks.members())
+    read, lengths = _as_read(subject, networks, past, clues), np.diff(subject.model.expectation.linear.edges)
     with torch.no_grad():
-        weights = [network.attention(part) for part in past.split(32)]
-    attention = None if weights[0] is None else np.concatenate([np.asarray(part) for part in weights])[:, :, ::-1]
-    layers = trace_layers(network, past)
-    few = evenly(np.arange(len(past)), max(_ROWS_DIFFERENTIATED // past.shape[1], 4))
-    around = [_around(alert, subject, network) for alert in alerts[:MOST_ALERTS]] if layers else []
-    return Insides(
-        subject.rows.times[ends],
-        layers,
-        attention,
-        influence_by_age(network, past[few]),
-        [one for one in around if one],
-    )
+        weights = member.attention(read)
+    layers = trace_layers(member, read)
+    few = evenly(np.arange(len(past)), max(_SPANS_DIFFERENTIATED // past.shape[1], 4))
+    influence = influence_by_age(lambda spans: networks(spans, clues[few], guess[few]), past[few])
+    around = [_around(alert, subject, networks) for alert in alerts[:MOST_ALERTS]] if layers else []
+
+    def by_row(by_span: Samples) -> Samples:
+        return (by_span / lengths).repeat(lengths, axis=-1).astype(np.float32)
+
+    attention = None if weights is None else by_row(weights.numpy()[:, :, ::-1])
+    influence = None if influence is None else by_row(influence)
+    return Insides(subject.rows.times[ends], layers, attention, influence, [one for one in around if one])
 
 
-def _input(subject: Subject, ends: Times) -> torch.Tensor:
-    return subject.model.network_input(windows_through(subject.rows.values, ends, subject.model.layout.window_rows))
+def _inputs(subject: Subject, ends: Times) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    views, linear, times = subject.model.expectation.views, subject.model.expectation.linear, subject.rows.times[ends]
+    lead = np.full((linear.edges[-1], subject.rows.values.shape[1]), np.nan)
+    sums = RunningSums(subject.model.scaler.apply(np.concatenate([lead, subject.rows.values])))
+    spans, empty = sums.spans(ends + len(lead) + 1, linear.edges)
+    return network_inputs(filled(spans), empty, times, linear.residuals(filled(spans), times), views, linear)
 
 
-def _around(alert: Alert, subject: Subject, network: Network) -> AroundAlert | None:
+def _as_read(subject: Subject, networks: Ensemble, past: torch.Tensor, clues: torch.Tensor) -> torch.Tensor:
+    watched = [sensor.role != "context" for sensor in subject.model.layout.sensors]
+    return networks.masked(past, clues, networks.mask[int(np.argmax(watched))])
+
+
+def _around(alert: Alert, subject: Subject, networks: Ensemble) -> AroundAlert | None:
     offsets = subject.rows.times[subject.ends] - alert.start
     near = evenly(np.flatnonzero(abs(offsets) <= _WINDOWS_AROUND_ALERT * subject.settings.window), _POINTS_AROUND_ALERT)
     if not len(near):
         return None
-    layers = trace_layers(network, _input(subject, subject.ends[near]))
+    read = _as_read(subject, networks, *_inputs(subject, subject.ends[near])[:2])
+    layers = trace_layers(next(networks.members()), read)
     gates = {gate: np.mean([layer.signals[gate][:, -1] for layer in layers], (0, 2)) for gate in layers[0].gates}
     return AroundAlert(alert, offsets[near], gates)
 

@@ -61,7 +61,8 @@ class Inspection:
     def summary(self) -> Summary:
         subject, model, insides = self.subject, self.subject.model, self.insides
         sensors, threshold = subject.hindcast.by_sensor(LEVEL, subject.unit), subject.settings.threshold
-        watched = [one for one in sensors if not subject.settings.sensor(one.sensor).context]
+        roles = (sensor.role_under(subject.settings) for sensor in model.layout.sensors)
+        watched = [one for one, role in zip(sensors, roles, strict=True) if role != "context"]
         over = float(np.mean(self.scores > threshold)) if len(self.scores) else None
         return Summary(
             asset=subject.asset,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forefault.pipeline.detector import Evidence
+from forefault.pipeline.decisions import Decisions
 from forefault.pipeline.grid import learn_layout
 from forefault.pipeline.monitor import Monitor
 from forefault.readings import Readings
@@ -15,14 +15,15 @@ LEVELS = np.array([100.0, 60.0, 40.0])
 
 
 class LevelDetector:
-    """The score is the largest distance of a sensor's latest value from its level."""
+    """Each sensor's score is the distance of its latest value from its level."""
 
     def __init__(self, layout, version="v1", levels=None):
         self.layout, self.version, self.length = layout, version, layout.window_rows
+        self.core, self.dismissed = version, set()
         self.units = {"temp": "°C"}
         levels = levels or dict(zip(SENSORS, LEVELS, strict=True))
         self.levels = np.array([levels.get(name, np.nan) for name in layout.names])
-        self.windows = []
+        self.windows, self.gradual = [], False
 
     def start(self):
         return {"calls": np.zeros(1)}
@@ -34,10 +35,12 @@ class LevelDetector:
         seen = memory["calls"] + np.arange(len(times))
         memory["calls"] += len(times)
         observed = windows[:, -1]
-        distance = np.nan_to_num(np.abs(observed - self.levels))
-        score = np.where(np.isnan(observed).all(1), np.nan, distance.max(1) + 1e-6 * (seen % 7))
-        share = distance**2 / np.maximum((distance**2).sum(1, keepdims=True), 1e-12)
-        return Evidence(score, share, observed, np.broadcast_to(self.levels, observed.shape).copy())
+        expected, never = np.broadcast_to(self.levels, observed.shape).copy(), np.zeros(observed.shape, bool)
+        deviation = observed - expected
+        scores = np.where(np.isnan(expected), 0, np.abs(deviation)) + 1e-6 * (seen % 7)[:, None]
+        score = np.where(np.isnan(observed).all(1), np.nan, np.nan_to_num(scores).max(1))
+        found = scores, observed, expected, np.full(observed.shape, 3.0), deviation, never | self.gradual, never, never
+        return Decisions(self.layout.names, times, score, np.zeros(len(times), bool), *found, never.copy())
 
 
 def stream(duration, every=MINUTE, start=START, seed=0):

@@ -1,121 +1,118 @@
-"""The `anomaly` alert: the detector's score has stayed above the threshold."""
+"""The `anomaly` alert: one for each cause, in words."""
 
 from __future__ import annotations
 
-import msgspec
+from collections.abc import Sequence
+
 import numpy as np
 
 from forefault.pipeline.alerts.book import Change
-from forefault.pipeline.alerts.latch import Latch, Level, Rule
+from forefault.pipeline.alerts.causes import AnomalyState, Cause, Causes, Turn
 from forefault.pipeline.alerts.wording import Wording, listed
 from forefault.pipeline.decisions import Decisions
 from forefault.pipeline.detector import Layout
-from forefault.pipeline.messages import Event, SensorEvidence
+from forefault.pipeline.messages import SensorEvidence
 from forefault.pipeline.rows import Fault
 from forefault.pipeline.scoring import Steps
 from forefault.readings import Floats
 from forefault.settings import AssetSettings
 
 _MOST_SENSORS = 5
-_WORTH_A_WORD = 0.2
-
-
-class AnomalyState(msgspec.Struct):
-    latch: Latch = msgspec.field(default_factory=Latch)
-    blamed: str | None = None
-
-
-def anomaly_rule(settings: AssetSettings, layout: Layout) -> Rule:
-    window = layout.window_rows * layout.period
-    steps = -(-layout.window_rows // layout.step_rows)
-    return Rule(settings.alerts.raise_after, settings.alerts.clear_after, max(window, 2 * layout.step), steps)
-
-
-def levels_of(score: Floats, threshold: float, settings: AssetSettings) -> np.ndarray:
-    alerts = settings.alerts
-    edges = np.array([threshold - alerts.clear_margin, threshold, threshold + alerts.critical_margin])
-    return edges.searchsorted(score, "right")
 
 
 class AnomalyWatch:
     def __init__(self, state: AnomalyState, settings: AssetSettings, layout: Layout, wording: Wording) -> None:
-        self.state, self._settings, self._wording = state, settings, wording
-        self._rule = anomaly_rule(settings, layout)
-
-    def doubt(self) -> None:
-        """A new model version starts with an empty memory, so its first scores are no evidence of recovery."""
-        self.state.latch.calm, self.state.latch.doubt = 0, self._rule.steps_a_window
+        self.causes = Causes(state, settings, layout)
+        self._state, self._settings, self._wording = state, settings, wording
+        self._angles = {sensor.name for sensor in layout.sensors if sensor.wraps_at is not None}
+        self._knows_load = any(sensor.role_under(settings) == "context" for sensor in layout.sensors)
 
     def watch(self, steps: Steps) -> list[Change]:
         """Find the changes among these steps' decisions, and fill in their `alarm`."""
-        decisions, latch = steps.decisions, self.state.latch
-        if decisions is None or (latch.idle and decisions.score.max() < self._settings.threshold):
+        if (decisions := steps.decisions) is None:
             return []
-        levels = levels_of(decisions.score, self._settings.threshold, self._settings)
-        changes, start = [], 0
-        decisions.alarm[:] = latch.severity is not None
-        # Each change may blame another sensor, so the levels after it are worked out afresh.
-        while found := next(
-            latch.changes(decisions.times[start:], self._guarded(levels, steps, decisions)[start:], self._rule), None
-        ):
-            line, event = start + found[0], found[1]
-            decisions.alarm[line:] = event != "cleared"
-            changes.append(self._change(decisions, line, event))
-            start = line + 1
-        return changes
+        return [self._change(decisions, turn) for turn in self.causes.follow(decisions, self._scores(steps, decisions))]
 
-    def describe(self, decisions: Decisions, line: int) -> tuple[str, tuple[SensorEvidence, ...]]:
-        """What one decision of the standing alert shows, and the sensors to blame."""
-        share = decisions.share[line].round(6)
-        worst = np.argsort(-share, kind="stable")[:_MOST_SENSORS]
-        sensors = self._evidence(decisions, line, [column for column in worst if share[column] > 0])
-        since = self._wording.time(self.state.latch.since, int(decisions.times[line]))
-        finding = self._finding(sensors, erratic=bool(decisions.erratic[line]))
-        return f"{finding} ({decisions.score[line]:.1f}σ since {since}).", sensors
+    def dismiss(self, subject: str, moment: int, version: str) -> Change:
+        """End an alert that an operator called normal, now that a model version has learned it."""
+        cause = self.causes.end(subject)
+        summary = f"Labelled normal: model {version} now allows this of {listed(cause.members)}."
+        return Change(moment, "anomaly", subject, "cleared", None, cause.since, summary)
 
-    def _guarded(self, levels: np.ndarray, steps: Steps, decisions: Decisions) -> np.ndarray:
-        """A score that falls because the blamed sensor went blind is no evidence of recovery.
+    def describe(self, cause: Cause, decisions: Decisions, line: int) -> tuple[str, float, tuple[SensorEvidence, ...]]:
+        """What one decision shows of a cause: a sentence, its score, and the sensors to blame."""
+        scores = np.nan_to_num(decisions.scores[line])
+        others = {name for other in self._state.causes.values() if other is not cause for name in other.members}
+        # A sensor that is about to join is named at once.
+        columns = [
+            column
+            for column, name in enumerate(decisions.sensors)
+            if name in cause.members or (scores[column] >= self._settings.threshold and name not in others)
+        ]
+        columns = sorted(columns, key=lambda column: -scores[column])[:_MOST_SENSORS]
+        if not columns:
+            return "", 0.0, ()
+        sensors, score = self._evidence(decisions, line, columns), float(scores[columns[0]])
+        finding = self._finding(sensors, erratic=bool(decisions.erratic[line, columns[0]]))
+        since = self._wording.time(cause.since, int(decisions.times[line]))
+        return f"{finding} ({score:.1f}σ since {since}).", score, sensors
 
-        But a sensor that froze before the alert began explains it, and has an alert of its own.
+    def _scores(self, steps: Steps, decisions: Decisions) -> Floats:
+        """A blamed sensor that has gone blind has no score, and its alert stands.
+
+        But one that froze before its alert began explains it, and has an alert of its own.
         """
-        if steps.faults is None or steps.rested is None or self.state.blamed not in decisions.sensors:
-            return levels
-        cells = steps.decided, decisions.sensors.index(self.state.blamed)
-        faults, froze = steps.faults[cells], decisions.times - steps.rested[cells]
-        explained = (faults == Fault.FROZEN) & (froze <= self.state.latch.since)
-        return np.where((faults != Fault.NONE) & ~explained, np.maximum(levels, Level.UNSURE), levels)
+        if steps.faults is None or steps.rested is None:
+            return decisions.scores
+        scores = decisions.scores.copy()
+        for column in np.flatnonzero((steps.faults[:, : scores.shape[1]] == Fault.FROZEN).any(axis=0)):
+            track, cells = self._state.tracks.get(decisions.sensors[column]), (steps.decided, column)
+            blind = (steps.faults[cells] == Fault.FROZEN) & np.isnan(scores[:, column])
+            froze = decisions.times - steps.rested[cells]
+            high = decisions.times[decisions.scores[:, column] >= self._settings.threshold]
+            if since := track.since if track and track.cause is not None else high[0] if len(high) else None:
+                scores[blind & (froze <= since), column] = 0
+        return scores
 
-    def _change(self, decisions: Decisions, line: int, event: Event) -> Change:
-        latch, moment, score = self.state.latch, int(decisions.times[line]), float(decisions.score[line])
-        if event == "cleared":
-            since = self._wording.time(latch.since, moment)
-            columns = [column for column, name in enumerate(decisions.sensors) if name == self.state.blamed]
-            sensors = self._evidence(decisions, line, columns)
-            subject = f"{self.state.blamed} is" if self.state.blamed else "the readings are"
-            summary = f"{subject} as expected again ({score:.1f}σ; unusual from {since})."
-            self.state.blamed = None
+    def _change(self, decisions: Decisions, turn: Turn) -> Change:
+        line, cause, moment = turn.line, turn.cause, int(decisions.times[turn.line])
+        if turn.event != "cleared":
+            summary, score, sensors = self.describe(cause, decisions, line)
+            summary += " It had settled, and has moved on." if turn.moved_on else ""
         else:
-            summary, sensors = self.describe(decisions, line)
-            self.state.blamed = sensors[0].name if sensors else None
-        return Change(moment, "anomaly", "", event, latch.severity, latch.since, summary, round(score, 2), sensors)
+            columns = [column for column, name in enumerate(decisions.sensors) if name == turn.sensor]
+            sensors, score = self._evidence(decisions, line, columns), np.nansum(decisions.scores[line, columns])
+            since = self._wording.time(cause.since, moment)
+            summary = f"{turn.sensor} is as expected again ({score:.1f}σ; unusual from {since})."
+            summary = f"{turn.sensor} has moved on, and has a new alert." if turn.moved_on else summary
+        severity = None if turn.event == "cleared" else cause.severity
+        found = cause.since, summary, round(float(score), 2), sensors
+        return Change(moment, "anomaly", turn.subject, turn.event, severity, *found)
 
-    def _evidence(self, decisions: Decisions, line: int, columns: list[int]) -> tuple[SensorEvidence, ...]:
-        tables = (decisions.observed[line], decisions.expected[line], decisions.share[line])
-        return tuple(self._wording.evidence(decisions.sensors[c], *(table[c] for table in tables)) for c in columns)
+    def _evidence(self, decisions: Decisions, line: int, columns: Sequence[int]) -> tuple[SensorEvidence, ...]:
+        squares = np.nan_to_num(decisions.scores[line, columns]) ** 2
+        evidence = []
+        for column, share in zip(columns, squares / (squares.sum() + 1e-18), strict=True):
+            name, values = decisions.sensors[column], (decisions.observed, decisions.expected)
+            observed, expected = (table[line, column] for table in values)
+            lasting = decisions.deviation[line, column]
+            if (observed - expected) * lasting < lasting**2 / 2:  # One step's noise may hide what a long span shows.
+                expected = observed - lasting
+            if name in self._angles:
+                observed, expected = observed % 360, expected % 360
+            evidence.append(self._wording.evidence(name, observed, expected, share))
+        return tuple(evidence)
 
     def _finding(self, sensors: tuple[SensorEvidence, ...], *, erratic: bool) -> str:
-        if not sensors:
-            return "the readings do not fit together as they did in training"
         name, observed, expected = sensors[0].name, sensors[0].observed, sensors[0].expected
         if erratic and observed is not None:
             finding = f"{name} is fluctuating more than it should, at about {self._wording.amount(name, observed)}"
         elif observed is None or expected is None or observed == expected:
             finding = f"{name} does not behave as it did in training"
         else:
-            load = " at this load" if any(sensor.context for sensor in self._settings.sensors.values()) else ""
-            amount = self._wording.amount
+            amount, load = self._wording.amount, " at this load" if self._knows_load else ""
             finding = f"{name} is {amount(name, observed, expected)}, expected {amount(name, expected, observed)}{load}"
-        others = [f"{s.name} is {_side(s)}" for s in sensors[1:] if s.share >= _WORTH_A_WORD]
+        others = [f"{sensor.name} is {_side(sensor)}" for sensor in sensors[1:]]
         return f"{finding}, and {listed(others)}" if others else finding
 
 

@@ -82,6 +82,11 @@ class Book:
         """Whether a new alert of this kind would be published."""
         return not (self._settings.alerts.shadow or self._shelf(f"{kind}/"))
 
+    def open_of(self, kind: Kind) -> dict[str, Alert]:
+        """By subject."""
+        entries = self.state.entries.items()
+        return {slot.partition("/")[2]: entry.latest for slot, entry in entries if entry.latest.kind == kind}
+
     def worded(self, alert: Alert) -> int:
         return next(entry.worded for entry in self.state.entries.values() if entry.latest.id == alert.id)
 

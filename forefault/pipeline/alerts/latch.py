@@ -1,4 +1,4 @@
-"""Delay and hysteresis, shared by every kind of alert.
+"""Delay and hysteresis, for alerts about sensors and their limits.
 
     closed   --`raise_after` HIGH or worse in a row-->   warning
     warning  --`raise_after` SEVERE in a row-->          critical
@@ -35,7 +35,6 @@ class Rule:
     raise_after: int
     clear_after: int
     window: int  # An alert that returns within two of these is chattering.
-    steps_a_window: int = 0  # More calm steps are needed after a break longer than a window; 0 ignores breaks.
 
 
 class Latch(msgspec.Struct):
@@ -44,8 +43,6 @@ class Latch(msgspec.Struct):
     high: int = 0
     severe: int = 0
     calm: int = 0
-    doubt: int = 0  # Calm steps needed beyond `clear_after`.
-    time: int = NEVER
     cleared: int = NEVER
     returns: int = 0
 
@@ -56,17 +53,11 @@ class Latch(msgspec.Struct):
     def changes(self, times: Times, levels: np.ndarray, rule: Rule) -> Iterator[tuple[int, Event]]:
         """Take these steps, pausing at each that changes the alert. The work is per run of equal levels."""
         edges = levels[1:] != levels[:-1]
-        if rule.steps_a_window:
-            edges |= times[1:] - times[:-1] > rule.window
         line = 0
         for end in (*(edges.nonzero()[0] + 1).tolist(), len(times)):
             while line < end:
-                if rule.steps_a_window and times[line] - self.time > rule.window:
-                    self.high = self.severe = 0
-                    self.doubt = rule.steps_a_window
                 taken, event = self._take(int(levels[line]), times[line:end], rule)
                 line += taken
-                self.time = int(times[line - 1])
                 if event:
                     yield line - 1, event
 
@@ -77,7 +68,7 @@ class Latch(msgspec.Struct):
             self.since = int(times[0])
         self.high = self.high + taken if level >= Level.HIGH else 0
         self.severe = self.severe + taken if level == Level.SEVERE else 0
-        self.calm, self.doubt = (self.calm + taken, self.doubt) if level == Level.CALM else (0, 0)
+        self.calm = self.calm + taken if level == Level.CALM else 0
         if not event or taken < needed:
             return taken, None
         if event == "cleared":
@@ -96,5 +87,5 @@ class Latch(msgspec.Struct):
             return rule.raise_after - self.severe, "escalated"
         if self.severity and level == Level.CALM:
             patience = rule.clear_after << min(max(self.returns - 1, 0), _MOST_DOUBLINGS)
-            return patience + self.doubt - self.calm, "cleared"
+            return patience - self.calm, "cleared"
         return 0, None

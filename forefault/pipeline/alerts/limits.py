@@ -21,7 +21,6 @@ from forefault.settings import AssetSettings
 from forefault.times import DAY, HOUR, MINUTE, format_duration, format_time
 
 _POINTS = 576  # Two days of 5-minute steps: enough to tell a daily cycle from a trend.
-_BLAMED = 0.25
 _CALM_LOOKS = 8
 _OVERTAKEN = 3  # A forecast is announced again once the time left is this many times less than was said.
 
@@ -74,11 +73,12 @@ class LimitWatch:
         if not self._limits:
             self.state.forget()
         self._horizon = settings.alerts.forecast_horizon
+        self._blamed = settings.threshold - settings.alerts.clear_margin
         self._stride = max(layout.step, layout.period)
         self._interval = max(layout.window // 2 // layout.step, 1) * layout.step
         self._rule = Rule(1, _CALM_LOOKS, layout.window)
         self._usual = np.array([sensor.usual or (-WILD, WILD) for sensor in layout.sensors]).T
-        self._context = np.array([settings.sensor(name).context for name in layout.names])
+        self._context = np.array([sensor.role_under(settings) == "context" for sensor in layout.sensors])
 
     def watch(self, steps: Steps) -> list[Change]:
         state, decisions = self.state, steps.decisions
@@ -153,7 +153,7 @@ class LimitWatch:
         column, times = limit.column, decisions.times
         usual = (limit.sign * self._usual[:, column]).max()
         headroom = limit.sign * limit.value - usual
-        unusual = (heights > usual + headroom / 10) | (decisions.alarm & (decisions.share[:, column] >= _BLAMED))
+        unusual = (heights > usual + headroom / 10) | (decisions.alarm & (decisions.scores[:, column] >= self._blamed))
         latest = np.maximum.accumulate(np.where(unusual, times, self.state.suspected.get(limit.key, NEVER)))
         if len(latest):
             self.state.suspected[limit.key] = int(latest[-1])

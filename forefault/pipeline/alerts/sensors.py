@@ -9,7 +9,7 @@ from forefault.pipeline.alerts.book import Change
 from forefault.pipeline.alerts.floods import Floods, gathered
 from forefault.pipeline.alerts.latch import Latch, Level, Rule
 from forefault.pipeline.alerts.wording import Wording, figure
-from forefault.pipeline.rows import Fault, Grid, frozen_after_of
+from forefault.pipeline.rows import WILD, Fault, Grid
 from forefault.pipeline.scoring import Steps
 from forefault.settings import AssetSettings
 from forefault.times import format_duration
@@ -43,23 +43,24 @@ class SensorWatch:
         return list(gathered(changes, self._floods, self._wording)) if changes else []
 
     def _follow(self, name: str, steps: Steps) -> list[Change]:
-        column, condition = self._grid.names.index(name), self._settings.running
+        column, stop = self._grid.names.index(name), self._grid.stop
         faults = np.zeros(len(steps.times), np.int8) if steps.faults is None else steps.faults[:, column]
         telling = steps.heard & (faults != Fault.AWAITED)
-        if steps.running is not None and condition and name != condition.sensor:
+        if steps.running is not None and stop and name != stop.signs[0].sensor:
             telling &= steps.running  # Sensors rest, leave their range or lose power with their machine.
         times, faults, raw = steps.times[telling], faults[telling], steps.raw[telling, column]
+        rested = np.zeros(len(times)) if steps.rested is None else steps.rested[telling, column]
         levels = np.where(faults == Fault.NONE, Level.CALM, Level.HIGH)
         latch = self._latches.setdefault(name, Latch())
         changes = []
         for line, event in latch.changes(times, levels, self._rule):
             moment, fault = int(times[line]), Fault(faults[line])
-            summary = self._sentence(name, column, fault, raw[line], self._wording.time(latch.since, moment))
+            summary = self._sentence(name, fault, raw[line], self._wording.time(latch.since, moment), int(rested[line]))
             sensors = (self._wording.evidence(name, np.nan if fault == Fault.MISSING else raw[line]),)
             changes.append(Change(moment, "sensor", name, event, latch.severity, latch.since, summary, None, sensors))
         return changes
 
-    def _sentence(self, name: str, column: int, fault: Fault, value: float, since: str) -> str:
+    def _sentence(self, name: str, fault: Fault, value: float, since: str, rested: int) -> str:
         if fault == Fault.MISSING:
             return f"{name} has been missing since {since} while other readings arrive; check its wiring and its tag."
         if fault == Fault.BAD:
@@ -68,8 +69,11 @@ class SensorWatch:
         if fault == Fault.OUT_OF_RANGE:
             valid = self._settings.sensor(name).valid
             where = f"its valid range of {figure(valid[0])} to {figure(valid[1])}" if valid else "any possible range"
+            if abs(value) < WILD and not (valid and not valid[0] <= value <= valid[1]):
+                return f"{name} has read {value:g}, an error code, since {since}; check the instrument and its wiring."
             return f"{name} reads {amount}, outside {where}, since {since}; check the instrument and its wiring."
         if fault == Fault.FROZEN:
-            rest = format_duration(frozen_after_of(self._grid.profiles[column], self._settings) or 0)
-            return f"{name} has been frozen at {amount} for over {rest}; check the instrument and its link."
+            return (
+                f"{name} has been frozen at {amount} for {format_duration(rested)}; check the instrument and its link."
+            )
         return f"{name} reads properly again ({amount}; faulty from {since})."

@@ -23,7 +23,7 @@ _ATTENTION_ROWS = 128
 
 def inside_sections(inspection: Inspection) -> list[Section]:
     insides, period = inspection.insides, inspection.subject.model.layout.period
-    if inspection.subject.model.network is None:
+    if inspection.subject.model.expectation.networks is None:
         return [Section("Gates", ["The linear architecture has no network, and so no gates."])]
     sections = [_memory(inspection)]
     if insides.attention is not None:
@@ -35,18 +35,18 @@ def inside_sections(inspection: Inspection) -> list[Section]:
 
 def _memory(inspection: Inspection) -> Section:
     insides, memory, period = inspection.insides, inspection.summary.memory, inspection.subject.model.layout.period
-    parts: list[str | Chart] = ["The network adds nothing to the forecast, so no row has influence through it."]
+    parts: list[str | Chart] = ["The network adds nothing to the linear path, so no row has influence through it."]
     if memory and insides.influence is not None:
         ages, ages_axis = time_axis(np.arange(len(insides.influence)) * period, "before the newest row")
         bars = {"type": "bar", "name": "influence", "x": ages, "y": insides.influence}
         layout = {"xaxis": ages_axis, "yaxis": {"tickformat": ".0%"}}
-        parts = [text.memory_sentence(memory), Chart("Influence of each row on the forecast", [bars], layout)]
+        parts = [text.memory_sentence(memory), Chart("Influence of each row on the expected values", [bars], layout)]
     if insides.layers:
         traces = []
         for layer in insides.layers:
             half_lives = np.sort(layer.half_lives())[::-1]
             traces.append({"type": "scatter", "mode": "lines+markers", "name": layer.name, "y": half_lives})
-        layout = {"xaxis": axis("units, longest first"), "yaxis": axis("rows", rangemode="tozero")}
+        layout = {"xaxis": axis("units, longest first"), "yaxis": axis("spans", rangemode="tozero")}
         parts.append(Chart("Half-life of each unit's memory", traces, layout))
     return Section("Memory", parts, columns=max(len(parts) - 1, 1))
 
@@ -55,7 +55,7 @@ def _attention(times: Times, weights: Samples, period: int) -> Section:
     # Many rows share one line of the picture where the window is long.
     starts = np.arange(0, weights.shape[2], -(-weights.shape[2] // _ATTENTION_ROWS))
     ages, ages_axis = time_axis(starts * period, "back")
-    parts: list[str | Chart] = ["The weight that the forecast gives each row of its window. Each column sums to 1."]
+    parts: list[str | Chart] = ["The weight that the network gives each row of the past. Each column sums to 1."]
     for number, layer in enumerate(np.add.reduceat(weights, starts, axis=2).swapaxes(0, 1), start=1):
         title = f"Layer {number}" if weights.shape[1] > 1 else "Attention weights"
         style = {"y": ages, "colorscale": "Viridis", "zmin": 0, "zmax": float(np.quantile(layer, 0.999))}
@@ -65,7 +65,7 @@ def _attention(times: Times, weights: Samples, period: int) -> Section:
 
 def _gates(inspection: Inspection) -> Section:
     meaning = (
-        "A gate is open at 1 and shut at 0. The forget gate keeps the old state, the input gate lets the new row in, "
+        "A gate is open at 1 and shut at 0. The forget gate keeps the old state, the input gate lets the new span in, "
         f"and the output gate shows the state. A unit is saturated if its gate is within {SATURATION} of 0 or 1 for "
         f"{SATURATED_TIME:.0%} of the time; many such units mean that the layer has stopped responding."
     )
@@ -82,7 +82,7 @@ def _layer(layer: LayerTrace, insides: Insides) -> Section:
     cell = layer.signals["cell"]
     reach = max(float(np.quantile(np.abs(cell), 0.995)), 1e-3)
     parts: list[str | Chart] = [
-        f"Each unit at the last row that it read, in {len(insides.times)} windows spread over the recording. "
+        f"Each unit at the last span that it read, in {len(insides.times)} windows spread over the recording. "
         "Units with the longest memory are on top."
     ]
     for name, values in layer.signals.items():

@@ -135,7 +135,7 @@ def gate_table(layers: Sequence[LayerSummary]) -> Table:
 def memory_sentence(memory: Memory) -> str:
     return (
         f"The network remembers for about {format_duration(memory.seconds * 1000)}: the newest {memory.rows} of the "
-        f"window's {memory.window_rows} rows hold nine tenths of the influence on its forecast."
+        f"{memory.window_rows} rows that it reads hold nine tenths of the influence on its output."
     )
 
 

@@ -45,7 +45,7 @@ def _progress(result: Result) -> Chart:
     ]
     shapes = [charts.level(result.present_error, "present settings", charts.GREY)] if result.present_error else []
     return Chart(
-        "Error, as a multiple of that of persistence",
+        "Error, as a share of how much the sensors vary",
         traces,
         {"xaxis": axis("trial", dtick=len(numbers) // 15 + 1), "shapes": shapes},
     )

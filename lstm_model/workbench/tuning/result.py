@@ -20,7 +20,7 @@ class Result(msgspec.Struct, frozen=True):
 
     assets: list[str]
     settings: Tree
-    error: float  # On later data, as a multiple of that of persistence.
+    error: float  # On later data, as a share of how much the sensors vary.
     present_error: float | None
     trials: list[Trial]
     trials_left: int
@@ -28,7 +28,7 @@ class Result(msgspec.Struct, frozen=True):
     @property
     def verdict(self) -> list[str]:
         tried = counted(len(self.trials), "trial")
-        lines = [f"After {tried}, the lowest forecast error on later data is {self.error:.3f} of that of persistence."]
+        lines = [f"After {tried}, the lowest error on later data is {self.error:.3f} of how much the sensors vary."]
         if self.present_error is None:
             return lines
         gain = 1 - self.error / self.present_error

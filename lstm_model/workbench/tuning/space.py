@@ -22,7 +22,7 @@ Choice = dict[str, Value]
 # Cheapest first, so that a grid that runs out of time has covered the most.
 USUAL: dict[str, tuple[Value, ...]] = {
     "model.layers": (1, 2, 3),
-    "model.width": (32, 64, 128),
+    "model.width": (24, 48, 96),
     "model.dropout": (0.0, 0.1, 0.3),
     "training.learning_rate": (0.001, 0.003, 0.01, 0.03),
     "model.architecture": ("lstm", "gru", "bilstm", "lstm-attention", "transformer"),

@@ -1,11 +1,11 @@
-"""One trial: train with one choice of settings, and judge the forecasts on later data. It runs on any worker."""
+"""One trial: train with one choice of settings, and judge the expected values on later data. It runs on any worker."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -14,23 +14,22 @@ from forefault.errors import NotEnoughData
 from forefault.readings import Readings
 from forefault.settings import AssetSettings
 from lstm_model.record import Epoch, TrainingDiverged
+from lstm_model.refresh.replay import replay
 from lstm_model.training.train import train_model
-from lstm_model.workbench.subject import Subject, split_time
+from lstm_model.workbench.subject import split_time
 from lstm_model.workbench.tuning.space import Choice, applied
-
-if TYPE_CHECKING:
-    from lstm_model.workbench.accuracy import Hindcast
 
 Curve = list[float]
 
 _WILD = 10  # An error counts for at most this many of the sensor's scale, so that one wild value decides nothing.
+_FEWEST_DECISIONS = 4
 _RATIOS = (0.01, 100)
 
 
 class Trial(msgspec.Struct, frozen=True):
     choice: Choice
     state: Literal["complete", "pruned", "diverged", "out-of-time"]
-    error: float | None  # Forecast error on later data, as a multiple of that of persistence.
+    error: float | None  # The mean residual on later data, as a share of how much the sensors vary.
     cpu_seconds: float
     curve: Curve  # The first asset's held-out loss, by epoch.
 
@@ -94,21 +93,19 @@ def combined(trials: Sequence[Trial]) -> Trial:
 def _later_error(case: Case, settings: AssetSettings, watch: _Watch) -> float:
     cut = split_time(case.readings)
     model = train_model(case.readings.between(None, cut), settings, progress=watch)
-    subject = Subject(case.asset, model, case.readings.between(cut - settings.window, None), settings)
-    ratios = [] if subject.in_sample else against_persistence(subject.hindcast, settings)
+    run = replay(model, case.readings, settings, cut)
+    ratios = []
+    for column, sensor in enumerate(model.layout.sensors) if run else ():
+        assert run
+        known = np.isfinite(run.residuals[:, column])
+        observed = model.scaler.apply(run.decisions.observed[known])[:, column]
+        if sensor.role_under(settings) != "context" and known.sum() >= _FEWEST_DECISIONS and np.ptp(observed):
+            errors = run.residuals[known, column], observed - np.median(observed)
+            ours, plain = (np.minimum(np.abs(part), _WILD).mean() for part in errors)
+            ratios.append(float(np.clip(ours / plain, *_RATIOS)))
     if not ratios:
         raise NotEnoughData("Its last fifth has too few changing readings to judge a trial on.")
     return _geometric_mean(ratios)
-
-
-def against_persistence(past: Hindcast, settings: AssetSettings) -> list[float]:
-    """The ratio of RMSEs for each watched sensor that moved."""
-    ours, theirs = (
-        np.nansum(np.minimum(abs(guess - past.observed) / past.model.scaler.scale, _WILD) ** 2, (0, 1))
-        for guess in (past.predicted, past.latest)
-    )
-    counted = (theirs > 0) & [not settings.sensor(name).context for name in past.model.layout.names]
-    return np.sqrt(ours[counted] / theirs[counted]).clip(*_RATIOS).tolist()
 
 
 def _geometric_mean(ratios: Sequence[float]) -> float:

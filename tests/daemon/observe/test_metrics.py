@@ -13,7 +13,7 @@ from forefault.history.outcomes import Outcome, RefreshRun, record_refresh, refr
 from forefault.times import HOUR, MINUTE, SECOND
 
 NOW = 1_800_000_000_000
-ANOMALY = OpenAlert("1", "anomaly", "warning", NOW - HOUR, "Hot.")
+ANOMALY = OpenAlert("1", "anomaly", "warning", NOW - HOUR, "Hot.", sensors=("bearing_temp", "flow"))
 PUMP = AssetView(
     "pump-7",
     "alerting",
@@ -30,6 +30,8 @@ PUMP = AssetView(
     model_created=NOW - HOUR,
     routine_silence=True,
     model_refused="v3 is damaged.",
+    verdict="dull",
+    unfamiliar=True,
 )
 LEARNER = AssetView("fan-1", "learning", "Learning.", threshold=3.0, learning_left=2 * HOUR)
 
@@ -81,6 +83,8 @@ def test_an_asset_is_exported_in_seconds_and_its_own_units(view):
     assert values(samples, "model_age_seconds", asset="pump-7") == [3600]
     assert values(samples, "sensor_observed", sensor="bearing_temp", unit="°C") == [78.4]
     assert values(samples, "sensor_expected", sensor="bearing_temp") == [64.1]
+    assert values(samples, "model_verdict", verdict="dull") == values(samples, "unfamiliar") == [1]
+    assert values(samples, "alert_info", id=ANOMALY.id, sensor="bearing_temp") == [1]
     assert values(samples, "sensor_error_share", asset="pump-7") == [0.9, 0.1]
     assert values(samples, "refresh_outcome", asset="pump-7", result="rejected") == [1]
 
@@ -115,7 +119,7 @@ def test_a_removed_asset_leaves_no_series(view):
 def test_open_alerts_are_counted_by_how_they_are_handled(view):
     alerts = (ANOMALY, ANOMALY, replace(ANOMALY, acknowledged=True), replace(ANOMALY, acknowledged=True, shelved=True))
     view.assets = {"pump-7": replace(PUMP, alerts=alerts), "new": replace(PUMP, name="new", shadow=True)}
-    counted = {(s.labels["asset"], s.labels["handling"]): s.value for s in scrape(view) if "handling" in s.labels}
+    counted = {(s.labels["asset"], s.labels["handling"]): s.value for s in scrape(view) if s.name.endswith("_open")}
     assert counted == {
         ("pump-7", "unacknowledged"): 2,
         ("pump-7", "acknowledged"): 1,

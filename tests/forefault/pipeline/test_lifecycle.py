@@ -50,7 +50,7 @@ def test_the_reason_of_a_standing_alert_is_up_to_date_or_dated():
 def test_a_sensor_blamed_for_its_movement_is_said_to_fluctuate():
     watched = Watched()
     judge = watched.detector.judge
-    watched.detector.judge = lambda times, *rest: dataclasses.replace(judge(times, *rest), erratic=times > 0)
+    watched.detector.judge = lambda *given: dataclasses.replace(found := judge(*given), erratic=found.scores > 0)
     summary = watched.run(heated(stream(2 * HOUR), 4, 60)).alerts[0].summary
     assert summary == "pump: temp is fluctuating more than it should, at about 63.9 °C (3.9σ since 01:00 UTC)."
 

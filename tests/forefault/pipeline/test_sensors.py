@@ -29,7 +29,7 @@ def on_change(readings, columns, seed=0):
         (np.nan, "flow has been missing since 01:05 UTC"),
         (BAD, "flow has been reported as bad"),
         (-999, "flow reads -999, outside its valid range of 0 to 200"),
-        (100.05, "flow has been frozen at 100 for over 1h"),
+        (100.05, "flow has been frozen at 100 for 1h 10m"),
     ],
 )
 def test_a_faulty_sensor_is_named_and_the_others_are_still_scored(value, words):

@@ -3,6 +3,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from forefault.errors import ForefaultError
 from forefault.pipeline.monitor import Monitor
@@ -29,10 +30,14 @@ def restored(name):
 @pytest.mark.parametrize("name", ["format-1", "format-2"])
 def test_a_stored_snapshot_goes_on_as_if_nothing_had_happened(name):
     steady, watched = Watched(**TREE).live(eventful()[:124]), restored(name)
-    assert watched.monitor.status() == steady.monitor.status()
-    assert {alert.kind for alert in watched.monitor.open_alerts} == {"anomaly", "forecast", "sensor"}
+    before, again = (replace(one.monitor.status(), alerts=[]) for one in (steady, watched))
+    assert before == again
+    standing = {alert.id: alert.kind for alert in watched.monitor.open_alerts}
+    assert set(standing.values()) == {"anomaly", "forecast", "sensor"}
     steady.alerts, steady.decided = [], []
-    assert watched.live(eventful()[124:]).alerts == steady.live(eventful()[124:]).alerts
+    assert watched.live(eventful()[124:]).story == steady.live(eventful()[124:]).story
+    assert [alert.summary for alert in watched.alerts] == [alert.summary for alert in steady.alerts]
+    assert {alert.id: alert.kind for alert in watched.alerts} == standing
     assert not watched.monitor.open_alerts
     np.testing.assert_array_equal(watched.column("score"), steady.column("score"))
 
@@ -50,7 +55,7 @@ def test_fields_may_be_reordered_added_and_left_out():
 
     watched = Watched().live(heated(stream(2 * HOUR), 4, 60))
     tree = reordered(msgspec.msgpack.decode(watched.monitor.snapshot()[1:])) | {"gone": 1}
-    del tree["silence"], tree["anomaly"]["latch"]["returns"], tree["scorer"]["grid"]["stopped"]
+    del tree["silence"], tree["anomaly"]["tracks"]["temp"]["returns"], tree["scorer"]["grid"]["stopped"]
     again = Monitor("pump", watched.settings, watched.detector, b"\2" + msgspec.msgpack.encode(tree))
     assert again.status() == watched.monitor.status()
 

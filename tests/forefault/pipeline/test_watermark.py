@@ -81,6 +81,14 @@ def test_sensors_on_a_clock_too_far_off_to_wait_for_are_taken_as_they_arrive(ske
     assert len(watched.monitor.snapshot()) < 6000
 
 
+def test_a_lagging_gateway_holds_no_row_for_good_even_if_no_time_passes_between_its_readings():
+    readings, watched = stream(3 * HOUR), Watched()
+    for line in range(7, 180):
+        both = [readings[line : line + 1].select(("flow", "amps")), readings[line - 7 : line - 6].select(("temp",))]
+        watched.feed(Readings.join(both), START + line * MINUTE)
+    assert minute(watched.column("times")[-1]) == 170
+
+
 def test_the_reason_names_a_sensor_that_holds_rows_back():
     readings = stream(2 * HOUR)
     sent = uploads(readings, ("flow", "amps")), uploads(readings[:110], ("temp",), delay=8 * MINUTE)
@@ -164,6 +172,19 @@ def test_a_buffer_that_lacks_a_part_is_scored_also_at_first_contact(lost, before
     watched = Watched().live(readings[:before]).deliver(buffer, uploads(readings[during(readings, 360)]))
     assert anomalies(watched) == [("raised", True), ("cleared", True)]
     assert_scored_like(watched, readings)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_buffers_of_gateways_with_habits_of_their_own_are_all_scored(seed):
+    chance, readings, sent = np.random.default_rng(seed), stream(5 * HOUR), []
+    for sensors in (("flow", "amps"), ("temp",)):
+        own = uploads(readings, sensors, int(chance.choice([1, 2, 10])), int(chance.choice([0, 20, 200])) * SECOND)
+        kept = [part for now, part in own if 2 * HOUR < now - START < 4 * HOUR]
+        sent += [(now, part) for now, part in own if not 2 * HOUR < now - START < 4 * HOUR]
+        sent.append((START + 4 * HOUR + int(chance.integers(2000, 8000)), Readings.join(kept)))
+    watched = Watched().deliver(sent)
+    assert {alert.kind for alert in watched.alerts} == {"no_data"}
+    assert np.isnan(watched.column("observed")).any(axis=1).sum() <= 2
 
 
 def test_the_buffer_of_a_short_outage_is_scored():

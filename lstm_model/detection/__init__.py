@@ -1,1 +1,0 @@
-"""Turn a model's errors into a score in σ."""

@@ -1,0 +1,138 @@
+"""Prepare rows for prediction: one scale for all sensors, no lone spikes, and the past as a few spans."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from forefault.readings import Flags, Floats, Times
+from forefault.times import DAY
+
+FARTHEST = 1e3
+"""Scaled values stop here. Further out says nothing more, and would drown the sums that they enter."""
+
+_LONE_SPIKES = 2  # More in one window are how the sensor now behaves, as under a chipped bearing.
+_COMPARABLE = 0.75
+_PHASES = np.array([0, np.pi / 2])
+
+
+@dataclass(frozen=True, slots=True)
+class Scaler:
+    centre: Floats  # [sensors]
+    scale: Floats
+
+    def apply(self, values: Floats) -> Floats:
+        return bounded((values - self.centre) / self.scale, FARTHEST)
+
+    def undo(self, scaled: Floats) -> Floats:
+        return scaled * self.scale + self.centre
+
+
+@dataclass(frozen=True, slots=True)
+class SpikeFilter:
+    """Only the next reading tells a spike from a step, so the filtered rows run one reading behind."""
+
+    jump: Floats  # [sensors]: a reading this far beyond both of its neighbours is a spike
+    reach: Times  # [sensors]: the rows that one reading fills
+
+    def lookback(self, window: int) -> int:
+        return window + 2 * int(self.reach.max())
+
+    def apply(self, scaled: Floats, window: int) -> Floats:
+        middle = self._delayed(scaled)
+        before = self._delayed(middle)
+        median = np.minimum(np.maximum(middle, np.fmin(before, scaled)), np.fmax(before, scaled))
+        spikes = np.abs(middle - median) > self.jump
+        if not spikes.any():
+            return middle
+        recent = spikes.cumsum(axis=0)
+        recent[window:] -= recent[:-window].copy()
+        return np.where(spikes & (recent <= _LONE_SPIKES * self.reach), median, middle)
+
+    def _delayed(self, rows: Floats) -> Floats:
+        delayed = np.concatenate([np.full((1, rows.shape[1]), np.nan), rows[:-1]])
+        for sensor in (self.reach > 1).nonzero()[0]:
+            reach = self.reach[sensor]
+            delayed[:reach, sensor], delayed[reach:, sensor] = np.nan, rows[:-reach, sensor]
+        return delayed
+
+
+class RunningSums:
+    """Means over any runs of rows, of the values that are there."""
+
+    def __init__(self, rows: Floats) -> None:
+        self.rows, present = rows, ~np.isnan(rows)
+        self.complete = bool(present.all())
+        self._sums = _cumulative(rows if self.complete else np.where(present, rows, 0))
+        self._counts = None if self.complete else _cumulative(present)
+
+    def counts(self, starts: Times, ends: Times) -> np.ndarray:
+        return (ends - starts)[..., None] if self._counts is None else self._counts[ends] - self._counts[starts]
+
+    def means(self, starts: Times, ends: Times) -> Floats:
+        """[..., sensors]; NaN where a run has no value."""
+        counts = self.counts(starts, ends)
+        return (self._sums[ends] - self._sums[starts]) / (counts if self.complete else np.where(counts, counts, np.nan))
+
+    def patchy(self, starts: Times, ends: Times) -> Flags:
+        """[..., sensors]: where a sensor lacks much of a run that another has, so that their means do not compare."""
+        counts = self.counts(starts, ends)
+        return counts < _COMPARABLE * counts.max(axis=-1, keepdims=True)
+
+    def spans(self, ends: Times, edges: Times) -> tuple[Floats, Floats]:
+        """The means between `edges` rows before each of `ends`, [ends, spans, sensors], newest first.
+
+        An empty span takes the mean of the next newer one. Also gives the share of each span that is empty.
+        """
+        bounds = ends[:, None] - edges
+        means = self.means(bounds[:, 1:], bounds[:, :-1])
+        if self.complete:
+            return means, np.zeros(means.shape[:2])
+        for span in range(1, means.shape[1]):
+            means[:, span] = filled(means[:, span], means[:, span - 1])
+        return means, 1 - self.counts(bounds[:, 1:], bounds[:, :-1]).max(axis=2) / np.diff(edges)
+
+
+def _cumulative(rows: np.ndarray) -> Floats:
+    sums = np.zeros((len(rows) + 1, rows.shape[1]))
+    np.cumsum(rows, axis=0, out=sums[1:])
+    return sums
+
+
+def span_edges(step: int, reach: int, count: int) -> Times:
+    """The newest span is one step, and each older one is longer by the same factor."""
+    count = min(count, reach - step + 1)
+    return np.append(0, np.maximum(np.geomspace(step, reach, count).round().astype(np.int64), step + np.arange(count)))
+
+
+def time_of_day(times: Times) -> Floats:
+    """[times, 2]: the sine and the cosine. One smooth wave, so that the hour of summer time changes little."""
+    return np.sin((times % DAY * (2 * np.pi / DAY))[:, None] + _PHASES)
+
+
+def windows_at(values: Floats, ends: Times, length: int) -> Floats:
+    """[ends, length, sensors]: the rows up to, but without, each of `ends`."""
+    return values[ends[:, None] + np.arange(-length, 0)]
+
+
+def clipped(values: Floats, low: Floats | float, high: Floats | float) -> Floats:
+    """`np.clip`, at a third of its cost on the few rows of a live decision."""
+    return np.minimum(np.maximum(values, low), high)
+
+
+def bounded(values: Floats, bound: Floats | float) -> Floats:
+    return clipped(values, -bound, bound)
+
+
+def filled(values: Floats, filler: Floats | float = 0.0) -> Floats:
+    return np.where(np.isnan(values), filler, values)
+
+
+def mean_present(values: Floats, axis: int) -> Floats:
+    """`np.nanmean` without its cost, or its warning where all are missing."""
+    total = values.sum(axis)
+    if not np.isnan(total).any():
+        return total / values.shape[axis]
+    counts = (~np.isnan(values)).sum(axis)
+    return filled(values).sum(axis) / np.where(counts, counts, np.nan)

@@ -1,0 +1,102 @@
+"""Several networks that each answer, for a hidden sensor: how far is the linear path off, and by what σ?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from forefault.readings import Flags, Times
+from forefault.settings.model import ModelSettings
+from lstm_model.networks.base import WHOLE, Backprop, Encoder
+from lstm_model.networks.recurrent import AttentionLstm, BidirectionalLstm, Gru, Lstm
+from lstm_model.networks.transformer import Transformer
+
+_ENCODERS: dict[str, Callable[[ModelSettings, int], Encoder]] = {
+    "lstm": Lstm,
+    "gru": Gru,
+    "bilstm": BidirectionalLstm,
+    "lstm-attention": AttentionLstm,
+    "transformer": Transformer,
+}
+_ALL = slice(None)
+_CLUES = 3
+_WIDEST_LOG_SIGMA = 3.0
+
+
+class Ensemble(nn.Module):
+    """The members' heads are stacked along the first axis, so that one product serves them all."""
+
+    def __init__(self, settings: ModelSettings, members: int, hidden: Flags, mask: Times) -> None:
+        """`hidden` is [masks, sensors], and `mask` gives each view's."""
+        super().__init__()
+        masks, sensors = hidden.shape
+        inputs, width = sensors + _CLUES + masks, 2 * settings.width
+        self.encoders = nn.ModuleList(_ENCODERS[settings.architecture](settings, inputs) for _ in range(members))
+        features = next(self.members()).features
+        self.head_weight = nn.Parameter(torch.zeros(members, features + inputs, width))
+        self.head_bias = nn.Parameter(torch.zeros(members, 1, width))
+        self.head_guess = nn.Parameter(torch.zeros(members, 1, width))
+        self.head_output = nn.Parameter(torch.zeros(members, len(mask), width, 2))
+        self.head_offset = nn.Parameter(torch.zeros(members, len(mask), 2))
+        # An input is the spans and their clues times `shown`, plus `naming`, which says what is hidden.
+        self.shown: Tensor
+        self.naming: Tensor
+        self.mask: Tensor
+        shown = torch.cat([torch.from_numpy(~hidden).float(), torch.ones(masks, _CLUES + masks)], dim=1)
+        self.register_buffer("shown", shown[:, None], persistent=False)
+        self.register_buffer("naming", functional.pad(torch.eye(masks), (inputs - masks, 0))[:, None], persistent=False)
+        self.register_buffer("mask", torch.tensor(mask), persistent=False)
+        self._dropout = settings.dropout
+        self.eval()
+
+    def members(self) -> Iterator[Encoder]:
+        return (encoder for encoder in self.encoders if isinstance(encoder, Encoder))
+
+    @torch.no_grad()
+    def initialise(self, generator: torch.Generator, *, orthogonal: bool = True) -> None:
+        """The output starts at zero: the networks learn what the linear path leaves over."""
+        for encoder in self.members():
+            encoder.initialise(generator, orthogonal=orthogonal)
+        bound = self.head_weight.shape[1] ** -0.5
+        for parameter in (self.head_weight, self.head_bias, self.head_guess):
+            parameter.uniform_(-bound, bound, generator=generator)
+        self.head_output.zero_()
+        self.head_offset.zero_()
+
+    def masked(self, past: Tensor, clues: Tensor, masks: Tensor | slice) -> Tensor:
+        """What an encoder reads. The leading axes of `past` broadcast against those of `masks`."""
+        joined = functional.pad(torch.cat([past, clues], dim=-1), (0, len(self.shown)))
+        return torch.addcmul(self.naming[masks], joined, self.shown[masks])
+
+    def forward(self, past: Tensor, clues: Tensor, guess: Tensor, members: slice = _ALL) -> Tensor:
+        """Every view by each member: [members, n, views, 2], a correction and a log σ."""
+        inputs = self.masked(past[:, None], clues[:, None], _ALL).flatten(0, 1)
+        hidden = self._hidden(inputs.expand(len(self.head_bias[members]), *inputs.shape), WHOLE, members)
+        hidden = hidden.unflatten(1, (len(past), -1)).transpose(1, 2)[:, self.mask]  # [members, views, n, width]
+        hidden = functional.silu(torch.addcmul(hidden, guess.T[:, :, None], self.head_guess[members, None]))
+        return _limited((hidden @ self.head_output[members]).transpose(1, 2) + self.head_offset[members, None])
+
+    def answer(self, past: Tensor, clues: Tensor, guess: Tensor, view: Tensor, backprop: Backprop = WHOLE) -> Tensor:
+        """One view an example, and other examples for each member: every argument is [members, n, ...]."""
+        hidden = self._hidden(self.masked(past, clues, self.mask[view]), backprop)
+        hidden = functional.silu(torch.addcmul(hidden, guess[:, :, None], self.head_guess))
+        chosen = view[:, :, None, None].expand(-1, -1, 1, 2)
+        outputs = torch.baddbmm(
+            self.head_offset.flatten(1)[:, None], hidden, self.head_output.transpose(1, 2).flatten(2)
+        )
+        return _limited(outputs.unflatten(2, (-1, 2)).gather(2, chosen)[:, :, 0])
+
+    def _hidden(self, inputs: Tensor, backprop: Backprop, members: slice = _ALL) -> Tensor:
+        pairs = zip(list(self.members())[members], inputs, strict=True)
+        features = torch.stack([encoder.encode(own, backprop) for encoder, own in pairs])
+        if self.training and self._dropout:
+            features = functional.dropout(features, self._dropout)
+        joined = torch.cat([features, inputs[:, :, -1]], dim=2)
+        return torch.baddbmm(self.head_bias[members], joined, self.head_weight[members])
+
+
+def _limited(outputs: Tensor) -> Tensor:
+    return torch.stack([outputs[..., 0], outputs[..., 1].clamp(-_WIDEST_LOG_SIGMA, _WIDEST_LOG_SIGMA)], dim=-1)

@@ -1,0 +1,190 @@
+"""What is known of an asset before any reading is read: whether it is due, and what it must not learn from."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from forefault.history import AlertPeriod, Outcome
+from forefault.labels import ABNORMAL, FAULTS, Label, last_overhaul, marked
+from forefault.periods import Period, length, union, within, without
+from forefault.settings import AssetSettings
+from forefault.times import DAY, WEEK, format_duration, format_time
+from lstm_model.versions import Manifest
+
+_LABELLED_FAULTS_TRIED = 10
+_ALL_TIME = -(2**62)
+
+
+@dataclass(frozen=True)
+class Situation:
+    asset: str
+    settings: AssetSettings
+    newest: int  # The time of the latest reading.
+    alerts: Sequence[AlertPeriod] = ()
+    labels: Sequence[Label] = ()
+    current: Manifest | None = None
+    baseline: Manifest | None = None
+    rolled_back: int | None = None  # When, if the rollback still holds.
+    anew: bool = False  # A person asked for a new baseline.
+
+    @property
+    def end(self) -> int:
+        return self.newest + 1
+
+    @property
+    def start(self) -> int:
+        """The earliest time to read."""
+        return max(self.end - self.settings.refresh.span, self.overhaul.start if self.overhaul else _ALL_TIME)
+
+    @property
+    def overhaul(self) -> Label | None:
+        return last_overhaul(self.labels, self.newest)
+
+    @property
+    def starts_over(self) -> bool:
+        """Whether there is no model to build on."""
+        if self.anew or self.baseline is None:
+            return True
+        return self.overhaul is not None and self.baseline.trained[0] < self.overhaul.start
+
+    @property
+    def misfits(self) -> bool:
+        """Whether the current model cannot run under these settings. Its alerts then never end, and hold up nothing."""
+        return bool(self.current and self.current.misfit(self.settings))
+
+    @property
+    def learned_until(self) -> int:
+        """What the current model learned after the newest reading was on another clock, and does not count."""
+        until = self.current.trained[1] if self.current else _ALL_TIME
+        return _ALL_TIME if until > self.newest + self.settings.refresh.span else until
+
+    @property
+    def hindrance(self) -> str | None:
+        """Why the trainer may not change the current version."""
+        overhauled = self.overhaul and self.starts_over and self.overhaul.created > (self.rolled_back or 0)
+        if self.rolled_back is not None and not (self.anew or overhauled):
+            return "A rollback holds"
+        return "Promotion is manual" if self.settings.refresh.promotion == "manual" and not self.anew else None
+
+    @property
+    def inputs(self) -> str:
+        """Changes with anything but readings that could change the outcome."""
+        inputs = (self.settings, self.labels)
+        return hashlib.sha256(msgspec.json.encode(inputs, enc_hook=int)).hexdigest()[:16]
+
+    @property
+    def day(self) -> int:
+        """A day, or longer where windows are so long that a day has few decisions."""
+        return max(DAY, 12 * self.settings.window)
+
+    # Labels.
+
+    @property
+    def vouched(self) -> dict[int, tuple[Label, list[Period]]]:
+        """Each normal label by its number, with the recorded time for which it still stands."""
+        found, life = {}, [(self.overhaul.start if self.overhaul else _ALL_TIME, self.end)]
+        for place, label in enumerate(self.labels):
+            overruled = marked(self.labels[place + 1 :], ABNORMAL)
+            own = [(min(label.start, self.newest), label.end)]  # Alerts are stored at once, and readings later.
+            if label.kind == "normal" and (periods := within(without(own, overruled), life)):
+                found[label.number] = label, periods
+        return found
+
+    @property
+    def has_new_labels(self) -> bool:
+        wanted = {number: length(periods) for number, (_, periods) in self.vouched.items()}
+        return self.current is not None and not self.starts_over and wanted != self.current.labels
+
+    def answers(self, label: Label, alert: AlertPeriod) -> bool:
+        """A label on an alert is about that cause alone. One on a period is about all that began in it."""
+        return label.alert == alert.id if label.alert else label.start <= alert.start < label.end
+
+    @property
+    def faults_to_find(self) -> list[Period]:
+        faults = within(marked(self.labels, FAULTS), [(_ALL_TIME, self.end)])
+        return [] if self.starts_over else faults[-_LABELLED_FAULTS_TRIED:]
+
+    def around(self, fault: Period) -> Period:
+        """The readings with which to try a model on a labelled fault."""
+        return fault[0] - self.day, min(fault[1], fault[0] + self.settings.refresh.span // 4)
+
+    # Alerts.
+
+    @property
+    def unanswered(self) -> list[AlertPeriod]:
+        """The alerts about the machine itself that nobody has called normal."""
+        labels = [label for label, _ in self.vouched.values()]
+        return [
+            alert
+            for alert in self.alerts
+            if alert.kind != "sensor"
+            and not (self._explained(alert) or any(self.answers(label, alert) for label in labels))
+        ]
+
+    @property
+    def alarms(self) -> list[Period]:
+        """When the machine was in doubt, as the daemon recorded it. One that stands ends at `self.end`."""
+        return [self.period(alert) for alert in self.unanswered if alert.end is not None or not self.misfits]
+
+    def period(self, alert: AlertPeriod) -> Period:
+        # Alerts are stored at once and readings later, so one may be newer than every reading.
+        return min(alert.start, self.newest), self.end if alert.end is None else min(alert.end, self.newest)
+
+    def _explained(self, alert: AlertPeriod) -> bool:
+        """An old model objects to an overhauled machine within its first day. A later alert is something new."""
+        old = self.starts_over or self.baseline is None or alert.start < self.baseline.trained[1]
+        return self.overhaul is not None and alert.start < self.overhaul.start + self.day and old
+
+    def unfit(self, alarms: Iterable[Period] = ()) -> list[Period]:
+        """Every period that must stay out of training, with these `alarms` beside the recorded ones.
+
+        A fault begins before it shows, and one that lasted long probably grew slowly.
+        """
+        margin, window = self.settings.refresh.margin, self.settings.window
+        doubtful = [*self.alarms, *alarms, *within(marked(self.labels, ABNORMAL), [(_ALL_TIME, self.end)])]
+        margins = [(start - max(margin, min(end - start, WEEK)), end + window) for start, end in doubtful]
+        normal = [period for _, periods in self.vouched.values() for period in periods]
+        return union([*doubtful, *without(margins, normal)])
+
+    def waiting(self, alarms: Iterable[Period] = ()) -> Outcome | None:
+        """What to say if an alert stands that nobody has called normal."""
+        start = next((start for start, end in [*self.alarms, *alarms] if end >= self.end), None)
+        if start is None or self.misfits:
+            return None
+        return Outcome(
+            result="waiting",
+            reason=f"An alert has stood since {format_time(start)}, and nothing is learned until it ends. "
+            "If this is normal running, mark it with forefault label.",
+        )
+
+    # Whether to go on.
+
+    def not_due(self, last: Outcome | None) -> Outcome | None:
+        """Why to pass the asset over without a word in the record, if nothing has changed enough."""
+        if last is None or last.due is None or last.inputs != self.inputs or self.anew or self.has_new_labels:
+            return None
+        longest = max(self.settings.refresh.every, self.settings.refresh.learning_period)
+        if not 0 < last.due - self.newest <= longest:  # Or it was due on a clock that has since been put back.
+            return None
+        left = format_duration(last.due - self.newest)
+        if last.result == "learning":
+            return Outcome(result="learning", reason=f"Still learning; {left} left.")
+        return Outcome(result="skipped", reason=f"Due after {left} more of history. Last time: {last.result}.")
+
+    def obstacle(self) -> Outcome | None:
+        """Why there is no point in training now."""
+        if waiting := self.waiting():
+            return waiting
+        if self.current and not (self.starts_over or self.misfits) and self.newest <= self.learned_until:
+            return Outcome(result="skipped", reason=f"No history is newer than what {self.current.version} learned.")
+        return None
+
+    def objection(self, judged: Situation, *, trained: bool) -> Outcome | None:
+        """Why a version that was made in an earlier situation must not become current now."""
+        if self.labels != judged.labels:
+            return Outcome(result="waiting", reason="The labels changed meanwhile. The next refresh takes them in.")
+        return self.waiting() if trained else None

@@ -1,0 +1,140 @@
+"""What `models list` and `refresh` show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from forefault.display import local_time, named, table
+from forefault.errors import ForefaultError, ModelError
+from forefault.history import Outcome, last_refresh
+from forefault.history.outcomes import verdicts
+from forefault.names import printable
+from forefault.settings import Settings
+from forefault.times import format_time
+from lstm_model.versions import Manifest, ModelStore, Pointer
+
+
+@dataclass
+class Lineage:
+    """One asset's line of versions."""
+
+    pointer: Pointer
+    running: Sequence[str]
+    last: Outcome | None
+    manifests: dict[str, Manifest | None] = field(default_factory=dict)  # None where it is damaged.
+    verdicts: Sequence[Outcome] = ()
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def baseline(self) -> str | None:
+        current = self.manifests.get(self.pointer.current or "")
+        return current.baseline if current else None
+
+    def marks(self, version: str) -> list[str]:
+        is_current = version == self.pointer.current
+        waits = self.last is not None and (self.last.result, self.last.version) == ("waiting", version)
+        marks = {
+            "damaged": self.manifests[version] is None,
+            "current": is_current,
+            "held": is_current and self.pointer.held,
+            "baseline": version == self.baseline,
+            "in use": version in self.running,
+            "waiting": waits and not is_current,
+        }
+        return [mark for mark, applies in marks.items() if applies]
+
+
+def gather(settings: Settings, patterns: Sequence[str]) -> list[Lineage]:
+    store, run = ModelStore(settings.state_path), last_refresh(settings.state_path)
+    outcomes, running, lineages = run.outcomes if run else {}, store.in_use(), []
+    for asset in sorted(named(patterns, {*store.assets(), *outcomes}, lister="models list")):
+        lineage = Lineage(Pointer(asset=asset), running.get(asset, ()), outcomes.get(asset))
+        try:
+            lineage.pointer, lineage.verdicts = store.pointer(asset), verdicts(settings.state_path, asset)
+        except ForefaultError as error:
+            lineage.problems.append(str(error))
+        for version in store.versions(asset):
+            _add_version(lineage, version, store, settings)
+        lineages.append(lineage)
+    return lineages
+
+
+def _add_version(lineage: Lineage, version: str, store: ModelStore, settings: Settings) -> None:
+    asset = lineage.pointer.asset
+    try:
+        manifest = lineage.manifests[version] = store.manifest(asset, version)
+        store.files(manifest)
+    except ModelError as error:
+        lineage.manifests[version] = None
+        lineage.problems.append(str(error))
+        return
+    if version == lineage.pointer.current and (misfit := manifest.misfit(settings.for_asset(asset))):
+        lineage.problems.append(f"{asset}: {misfit}")
+
+
+def as_text(lineages: Sequence[Lineage], timezone: str | None) -> str:
+    lines = [line for lineage in lineages for line in _version_lines(lineage, timezone)]
+    titles = ("asset", "version", "made", "by", "learned from", "until", "state")
+    remarks = [printable(problem) for lineage in lineages for problem in lineage.problems]
+    for lineage in lineages:
+        shown = [lineage.last] if lineage.last else []
+        if len(lineages) > 1:
+            shown = [msgspec.structs.replace(outcome, checks=()) for outcome in shown]
+        elif lineage.verdicts and [lineage.verdicts[-1].time] != [outcome.time for outcome in shown]:
+            shown.insert(0, lineage.verdicts[-1])
+        remarks += [f"{local_time(one.time, timezone)}  {outcome_text(lineage.pointer.asset, one)}" for one in shown]
+    return "\n\n".join(filter(None, [table(titles, lines) if lines else "", "\n".join(remarks)]))
+
+
+def _version_lines(lineage: Lineage, timezone: str | None) -> Iterator[tuple[str, ...]]:
+    for version, manifest in lineage.manifests.items():
+        about = ["-"] * 4
+        if manifest:
+            made, first, last = (local_time(time, timezone) for time in (manifest.created, *manifest.trained))
+            about = [made, manifest.origin, first, last]
+        yield lineage.pointer.asset, version, *about, ", ".join(lineage.marks(version))
+
+
+def as_json(lineages: Sequence[Lineage]) -> bytes:
+    return msgspec.json.encode({"assets": [_lineage_fields(lineage) for lineage in lineages]})
+
+
+def _lineage_fields(lineage: Lineage) -> dict[str, Any]:
+    return {
+        "asset": lineage.pointer.asset,
+        "current": lineage.pointer.current,
+        "baseline": lineage.baseline,
+        "held": lineage.pointer.held,
+        "versions": [
+            {"version": version, "state": lineage.marks(version)} | (_manifest_fields(manifest) if manifest else {})
+            for version, manifest in lineage.manifests.items()
+        ],
+        "problems": lineage.problems,
+        "last_refresh": outcome_fields(lineage.last) if lineage.last else None,
+        "verdicts": [outcome_fields(outcome) for outcome in lineage.verdicts],
+    }
+
+
+def _manifest_fields(manifest: Manifest) -> dict[str, Any]:
+    times = {"created": format_time(manifest.created), "trained": [format_time(time) for time in manifest.trained]}
+    return times | {"origin": manifest.origin, "baseline": manifest.baseline, "sensors": manifest.sensors}
+
+
+def outcome_text(asset: str, outcome: Outcome) -> str:
+    """`pump-7: promoted v4. Passed…`, and a line for each of the gate's checks."""
+    lines = [f"{asset}: {outcome.result}{f' {outcome.version}' if outcome.version else ''}. {outcome.reason}"]
+    lines += [f"  {'pass' if check.passed else 'FAIL'}  {check.name}: {check.finding}" for check in outcome.checks]
+    return "\n".join(printable(part) for line in lines for part in line.split("\n"))
+
+
+def outcome_fields(outcome: Outcome) -> dict[str, Any]:
+    shown = {name: getattr(outcome, name) for name in ("result", "version", "reason", "checks")}
+    return shown | {"time": format_time(outcome.time) if outcome.time else None}
+
+
+def outcome_json(asset: str, outcome: Outcome) -> bytes:
+    return msgspec.json.encode({"asset": asset} | outcome_fields(outcome))

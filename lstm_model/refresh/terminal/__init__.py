@@ -1,1 +1,0 @@
-"""What `label`, `models` and `refresh` read from and print to a terminal."""

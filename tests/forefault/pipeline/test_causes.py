@@ -1,0 +1,93 @@
+"""Which sensors share an anomaly alert, and which get their own."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from forefault.pipeline.messages import Action
+from forefault.times import DAY, HOUR, MINUTE
+from tests.support.monitoring import SENSORS, START, LevelDetector, Watched, during, heated, stream
+
+ONE_WAY = {"temp": {"direction": "high"}}
+
+
+def moved(readings, sensor, amount, start, end=None):
+    readings.values[during(readings, start, end), SENSORS.index(sensor)] += amount
+    return readings
+
+
+def told(watched):
+    return [(alert.event, *(sensor.name for sensor in alert.sensors)) for alert in watched.alerts]
+
+
+def test_sensors_that_stray_together_share_an_alert_until_the_last_is_back():
+    watched = Watched().run(moved(moved(stream(9 * HOUR), "flow", 4, 60, 200), "amps", 5, 90, 400))
+    assert told(watched) == [("raised", "flow"), ("cleared", "amps")]
+
+
+def test_a_later_fault_has_its_own_alert_acknowledgement_and_shelf():
+    readings = heated(moved(stream(20 * HOUR), "flow", 4, 60), 5, 600, 900)
+    watched = Watched().feed(readings[:500])
+    first = watched.alerts[0].id
+    watched.keep(watched.monitor.act(Action("ack", START + 500 * MINUTE, "ana", alert=first)))
+    watched.keep(watched.monitor.act(Action("shelve", START + 500 * MINUTE, "ana", alert=first, until=START + DAY)))
+    raised, cleared = watched.restart().run(readings[500:]).alerts[3:]
+    assert (raised.event, raised.acknowledged, raised.suppressed) == ("raised", False, False)
+    assert [sensor.name for sensor in raised.sensors] == ["temp"]
+    assert raised.id == cleared.id != first
+    assert [alert.id for alert in watched.monitor.open_alerts] == [first]
+
+
+def test_a_bearing_does_not_hide_in_an_upset_that_keeps_spreading():
+    readings = heated(moved(moved(stream(9 * HOUR), "flow", 4, 60), "amps", 4, 200), 4, 340)
+    assert told(Watched().run(readings)) == [("raised", "flow")]
+    assert told(Watched(sensors=ONE_WAY).run(readings)) == [("raised", "flow"), ("raised", "temp")]
+
+
+def test_wear_that_reaches_a_second_sensor_days_later_escalates_the_same_alert():
+    watched = Watched()
+    watched.detector.gradual = True
+    watched.run(heated(moved(stream(3 * DAY), "amps", 5, 60), 4, 2 * 1440))
+    assert told(watched) == [("raised", "amps"), ("escalated", "amps", "temp")]
+
+
+def test_a_sensor_that_has_settled_and_moves_on_is_news():
+    watched = Watched().run(heated(heated(stream(3 * DAY), 4, 60), 5, 2880))
+    assert [alert.event for alert in watched.alerts if alert.event != "escalated"] == ["raised", "cleared", "raised"]
+    assert watched.alerts[-1].summary.endswith("It had settled, and has moved on.")
+    assert len(Watched().run(heated(heated(stream(3 * DAY), 4, 60), 1.5, 2880)).alerts) == 1
+
+
+def test_a_creep_that_dips_for_hours_is_one_alert_and_a_repair_ends_it_at_once():
+    readings = heated(stream(4 * DAY), 3.4, 60, 3 * 1440)
+    for start in range(300, 3 * 1440 - 300, 600):
+        heated(readings, -1.8, start, start + 300)
+    watched = Watched()
+    watched.detector.gradual = True
+    assert watched.run(readings).events == [("anomaly", "raised"), ("anomaly", "cleared")]
+    assert watched.story[-1][2] < 3 * 1440 + 60
+    assert len(Watched().run(readings).alerts) > 6
+
+
+def test_a_creep_whose_blame_passes_to_another_sensor_keeps_its_alert():
+    readings = moved(moved(moved(stream(DAY), "flow", 3.5, 60, 600), "amps", 2, 600), "amps", 1.5, 700)
+    watched = Watched()
+    watched.detector.gradual = True
+    assert told(watched.run(readings)) == [("raised", "flow")]
+    assert watched.column("share")[-1].argmax() == 2
+
+
+def test_the_share_stays_with_the_sensor_that_the_alert_names():
+    readings = moved(heated(heated(stream(4 * HOUR), 4, 60), -1.8, 120), "flow", 2.7, 120)
+    watched = Watched().run(readings)
+    np.testing.assert_allclose(watched.column("share")[-1], [0, 1, 0], atol=1e-6)
+    assert watched.column("scores")[-1].argmax() == 0
+
+
+def test_a_version_that_has_learned_an_alert_ends_that_one_alone():
+    watched = Watched().feed(heated(moved(stream(20 * HOUR), "flow", 4, 60), 5, 600))
+    flow, temp = watched.alerts
+    learned = LevelDetector(replace(watched.detector.layout), "v2", {"flow": 104, "temp": 60, "amps": 40})
+    learned.dismissed = {flow.id}
+    cleared = watched.keep(watched.monitor.switch(learned)).alerts[-1]
+    assert (cleared.id, cleared.event, "Labelled normal" in cleared.summary) == (flow.id, "cleared", True)
+    assert [alert.id for alert in watched.monitor.open_alerts] == [temp.id]

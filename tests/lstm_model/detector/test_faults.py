@@ -1,0 +1,184 @@
+import numpy as np
+import pytest
+
+from forefault.pipeline.monitor import Monitor
+from forefault.readings import Readings
+from forefault.simulation import BearingFailure, Wear, pump, with_offset, with_value
+from forefault.simulation.signals import Chance
+from forefault.times import DAY, HOUR, MINUTE, WEEK
+from lstm_model.training.train import train_model
+from tests.support.detection import LATER, backtest, column, pump_model, raised, settings, with_sensors
+
+FAULT = LATER + 6 * HOUR
+
+
+@pytest.fixture(scope="module")
+def model():
+    return pump_model()
+
+
+@pytest.fixture(scope="module")
+def day():
+    return pump(DAY, start=LATER)
+
+
+def test_healthy_month_raises_nothing(model):
+    result = backtest(model, pump(30 * DAY, start=LATER))
+    assert len(result.decisions) > 8600
+    assert not result.alerts
+
+
+def test_bearing_failure_is_warned_of_hours_ahead_by_one_alert(model):
+    failure = BearingFailure(FAULT, FAULT + 8 * HOUR)
+    (life,) = backtest(model, pump(14 * HOUR, start=LATER, bearing=failure)).lives("anomaly")
+    assert [alert.event for alert in life] == ["raised", "escalated"]
+    assert failure.onset < life[0].moment < failure.failure - 4 * HOUR
+    assert life[0].sensors[0].name == "vibration"
+
+
+@pytest.mark.parametrize("rise", [5, 20])
+def test_lasting_fault_keeps_its_alert_for_as_long_as_it_lasts(model, rise):
+    repaired = FAULT + 2 * WEEK
+    result = backtest(model, with_offset(pump(16 * DAY, start=LATER), "bearing_temp", rise, FAULT, repaired))
+    ((start, end),) = result.periods()
+    assert FAULT < start <= FAULT + (30 if rise > 10 else 120) * MINUTE
+    assert repaired < end < repaired + HOUR
+
+
+def test_wear_of_15_degrees_in_three_weeks_is_caught_in_the_first(model):
+    result = backtest(model, pump(3 * WEEK, start=LATER, wear=Wear(LATER, LATER + 3 * WEEK)))
+    first = raised(result)[0]
+    assert first.moment < LATER + WEEK
+    assert first.sensors[0].name == "bearing_temp"
+    assert result.decisions.alarm[result.decisions.times > LATER + WEEK].all()
+
+
+@pytest.mark.parametrize("value", [0, 500, 1e9, -1e42])
+def test_one_spike_raises_nothing(model, day, value):
+    for number, sensor in enumerate(day.sensors):
+        moment = FAULT + number * (2 * HOUR + MINUTE)  # At each place within a step.
+        day = with_value(day, sensor, value, moment, moment + 1)
+    assert not backtest(model, day).alerts
+
+
+def test_bursts_of_spikes_are_a_fault_and_are_called_erratic(model, day):
+    knocks = (day.times >= FAULT) * np.resize([4.0, -4.0], len(day))
+    result = backtest(model, with_sensors(day, bearing_temp=column(day, "bearing_temp") + knocks))
+    (alert,) = raised(result)
+    assert alert.sensors[0].name == "bearing_temp"
+    assert "fluctuating" in alert.summary
+
+
+@pytest.mark.parametrize(
+    ("sensor", "offset"),
+    [("flow", -25), ("pressure", 0.4), ("current", 8), ("bearing_temp", 12), ("vibration", 1.5)],
+)
+def test_faulty_sensor_is_named_first_with_what_it_should_read(model, day, sensor, offset):
+    result = backtest(model, with_offset(day, sensor, offset, FAULT))
+    (alert,) = raised(result)
+    assert alert.sensors[0].name == sensor
+    settled, index = result.decisions[result.decisions.times > FAULT + HOUR], day.sensors.index(sensor)
+    assert np.median((settled.observed - settled.expected)[:, index]) == pytest.approx(offset, rel=0.25)
+    assert np.median(settled.share[:, index]) > 0.5
+
+
+@pytest.mark.parametrize("lost", ["speed", "flow", "current", "bearing_temp"])
+def test_others_are_still_scored_while_a_sensor_is_missing(model, day, lost):
+    without = with_value(day, lost, np.nan, LATER + 2 * HOUR, LATER + 20 * HOUR)
+    result = backtest(model, with_offset(without, "vibration", 2, FAULT, FAULT + 2 * HOUR))
+    assert [(alert.kind, alert.sensors[0].name) for alert in raised(result)] == [
+        ("sensor", lost),
+        ("anomaly", "vibration"),
+    ]
+
+
+@pytest.mark.parametrize(("value", "chosen"), [(61.0, {}), (850.0, {"sensors": {"bearing_temp": {"valid": [0, 150]}}})])
+def test_frozen_or_invalid_sensor_raises_a_sensor_alert(model, day, value, chosen):
+    result = backtest(model, with_value(day, "bearing_temp", value, FAULT), **chosen)
+    assert [alert.sensors[0].name for alert in raised(result, "sensor")] == ["bearing_temp"]
+    assert result.decisions.times[-1] > LATER + 23 * HOUR
+    assert not result.decisions.alarm[-1]
+
+
+def test_gaps_in_the_stream_raise_no_anomaly(model, day):
+    assert not raised(backtest(model, day[day.times % (3 * HOUR) > 70 * MINUTE]), "anomaly")
+
+
+def test_context_sensor_is_never_blamed(model, day):
+    result = backtest(model, with_offset(day, "speed", 300, FAULT))
+    assert raised(result)
+    assert not result.decisions.share[:, day.sensors.index("speed")].any()
+    watched = backtest(model, with_offset(day, "speed", 300, FAULT), sensors={"speed": {"context": False}})
+    assert [alert.sensors[0].name for alert in raised(watched)] == ["speed"]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "offset", "alerts"),
+    [
+        ({"direction": "high"}, -15, 0),
+        ({"direction": "high"}, 15, 1),
+        ({"direction": "low"}, 15, 0),
+        ({"min_deviation": 10}, 7, 0),
+        ({"min_deviation": 10}, 13, 1),
+        ({}, -15, 0),
+        ({"direction": "both"}, -15, 1),
+    ],
+)
+def test_only_a_deviation_that_matters_alerts(model, day, chosen, offset, alerts):
+    readings = with_offset(day, "bearing_temp", offset, FAULT, FAULT + 6 * HOUR)
+    result = backtest(model, readings, sensors={"bearing_temp": chosen | {"unit": "°C"}})
+    assert [alert.sensors[0].unit for alert in raised(result)] == ["°C"] * alerts
+
+
+def test_deviation_that_does_not_matter_hides_no_other_fault(model, day):
+    readings = with_offset(with_offset(day, "current", -15, FAULT, FAULT + 9 * HOUR), "vibration", 2, FAULT + 4 * HOUR)
+    (alert,) = raised(backtest(model, readings, sensors={"current": {"direction": "high"}}))
+    assert alert.sensors[0].name == "vibration"
+    assert alert.moment > FAULT + 4 * HOUR
+
+
+def test_standing_offset_hides_no_second_fault_and_leaves_the_others_expected_values_alone(model):
+    healthy = pump(3 * DAY, start=LATER)
+    moved = with_offset(healthy, "pressure", 0.3, FAULT)
+    result = backtest(model, with_offset(moved, "current", 5, FAULT + 2 * DAY))
+    assert [(alert.sensors[0].name, alert.moment > FAULT + 2 * DAY) for alert in raised(result)] == [
+        ("pressure", False),
+        ("current", True),
+    ]
+    standing = (result.decisions.times > FAULT + 6 * HOUR) & (result.decisions.times < FAULT + 2 * DAY)
+    shift = np.abs(result.decisions.expected - backtest(model, healthy).decisions.expected)[standing]
+    assert np.quantile(shift[:, healthy.sensors.index("flow")], 0.99) < 2
+
+
+def test_heat_and_vibration_that_rise_together_do_not_excuse_each_other():
+    def with_twin(readings, rise=0):
+        heat = column(readings, "bearing_temp") + 6 * Chance(3).wander("room", readings.times, HOUR)
+        heat = heat + rise * (readings.times >= FAULT)
+        noise = np.random.default_rng(0).normal(0, 0.1, len(heat))
+        return with_sensors(readings, bearing_temp=heat, second_bearing_temp=heat + noise)
+
+    model = train_model(with_twin(pump(4 * DAY)), settings(model={"architecture": "linear"}))
+    assert not backtest(model, with_twin(pump(DAY, start=LATER))).alerts
+    (alert,) = raised(backtest(model, with_twin(pump(DAY, start=LATER), 80)))
+    assert "bearing_temp" in alert.sensors[0].name
+    assert backtest(model, with_twin(pump(DAY, start=LATER), 80)).decisions.alarm[-1]
+
+
+def test_unfamiliar_load_widens_the_limits_and_an_extreme_reading_still_alerts():
+    def machine(start, days, load):
+        times, random = start + MINUTE * np.arange(days * 1440), np.random.default_rng(days)
+        speed = load + 8 * Chance(1).wander("load", times, 2 * HOUR)
+        values = np.column_stack([speed, 20 + speed**2 / 100]) + random.normal(0, 0.1, (len(times), 2))
+        return Readings(("speed", "bearing_temp"), times, values)
+
+    model, storm = train_model(machine(LATER - 4 * DAY, 4, 50), settings()), machine(LATER, 1, 90)
+    result, usual = backtest(model, storm), backtest(model, machine(LATER, 1, 50)).decisions
+    assert not result.alerts
+    assert result.decisions.unfamiliar[:, 0].mean() > 0.9 > 0.1 > usual.unfamiliar.mean()
+    assert np.median(result.decisions.tolerance[:, 1]) > 3 * np.median(usual.tolerance[:, 1])
+    assert len(raised(backtest(model, with_offset(storm, "bearing_temp", 400, FAULT)))) == 1
+
+    monitor = Monitor("asset", settings(), model.detector(settings()))
+    monitor.feed(storm)
+    assert (monitor.status().state, monitor.status().unfamiliar) == ("normal", True)
+    assert "Conditions are unfamiliar: speed is" in monitor.status().reason
