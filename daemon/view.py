@@ -28,6 +28,7 @@ class Problem(StrEnum):
     DAMAGED = "damaged"
     DISK_FULL = "disk_full"
     HISTORY_FAILING = "history_failing"
+    NOTIFY_FAILING = "notify_failing"
     SETTINGS_REFUSED = "settings_refused"
 
 
@@ -93,6 +94,7 @@ class View(msgspec.Struct):
     name: str | None = None
     shadow: bool = False
     state_path: str = ""
+    console: str = ""  # Its address, for links.
     started: int = 0
     last_progress: int = 0  # The main loop's last turn. It turns at least once a second.
     ready: bool = False  # Recovered, subscribed and able to store.

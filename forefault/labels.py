@@ -52,9 +52,12 @@ class Labels:
         """In the order they were given."""
         return self._read(asset).labels
 
-    def assets(self) -> list[str]:
+    def all(self) -> dict[str, list[Label]]:
         files = (durable.read_json(path, _Stored, newest=FORMAT) for path in self._root.glob("*.json"))
-        return sorted(stored.asset for stored in files if stored and stored.labels)
+        return {stored.asset: stored.labels for stored in files if stored and stored.labels}
+
+    def assets(self) -> list[str]:
+        return sorted(self.all())
 
     def add(self, asset: str, label: Label) -> Label:
         with durable.locked(self._root):

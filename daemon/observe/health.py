@@ -11,9 +11,9 @@ from forefault.times import SECOND, format_duration
 
 STUCK_AFTER = 30 * SECOND
 # The daemon reads, scores and publishes in spite of these. Any other problem makes it blind or mute.
-_BEARABLE = {
+BEARABLE = {
     *(Problem.HISTORY_FAILING, Problem.SESSION_LOST, Problem.SETTINGS_REFUSED),
-    *(Problem.READINGS_LOST, Problem.JUNK_TOPICS, Problem.DAMAGED),
+    *(Problem.READINGS_LOST, Problem.JUNK_TOPICS, Problem.DAMAGED, Problem.NOTIFY_FAILING),
 }
 
 
@@ -36,7 +36,7 @@ def health_of(view: View, now: int) -> Health:
     if not alive:
         problems = {"stuck": f"No progress for {format_duration(standstill(view, now))}."} | problems
     states = dict(Counter(str(asset.state) for asset in view.assets.values()).most_common())
-    ready = view.ready and problems.keys() <= _BEARABLE
+    ready = view.ready and problems.keys() <= BEARABLE
     if problems:
         lead = " ".join(problems.values())
     elif not view.ready:

@@ -119,3 +119,4 @@ class Counts(msgspec.Struct):
     future: int = 0
     steps: int = 0  # In which the asset was heard and not stopped.
     decisions: int = 0
+    stopped: int = 0  # Steps.

@@ -362,6 +362,7 @@ class Monitor:
     def _show(self, steps: Steps, scorer: Scorer) -> None:
         memory, decisions = self.memory, steps.decisions
         memory.counts.steps += steps.scorable
+        memory.counts.stopped += len(steps.times) - steps.scorable
         if decisions is not None:
             memory.counts.decisions += len(decisions)
             self._decided.append(decisions)

@@ -50,6 +50,10 @@ def list_versions(settings: Settings, assets: tuple[str, ...], as_json: bool) ->
 @with_settings
 def promote(settings: Settings, asset: str, version: str | None, force: bool) -> None:
     """Make VERSION current, or else the newest. This also ends the hold of a rollback."""
+    click.echo(printable(make_current(settings, asset, version, force=force)))
+
+
+def make_current(settings: Settings, asset: str, version: str | None, *, force: bool = False) -> str:
     from forefault.history import History
     from forefault.labels import Labels
     from lstm_model.refresh.eligibility import Situation
@@ -64,7 +68,7 @@ def promote(settings: Settings, asset: str, version: str | None, force: bool) ->
         if manifest.origin != "label" and (waiting := situation.waiting()):
             raise ForefaultError(f"{asset}: {waiting.reason} Or add --force.")
     store.promote(asset, manifest.version)
-    click.echo(printable(f"{asset}: {manifest.version} is current."))
+    return f"{asset}: {manifest.version} is current."
 
 
 @models.command()
@@ -73,13 +77,17 @@ def promote(settings: Settings, asset: str, version: str | None, force: bool) ->
 @with_settings
 def rollback(settings: Settings, asset: str, version: str | None) -> None:
     """Go back to VERSION, or else to the one that was current before. No refresh replaces it until you promote."""
+    click.echo(printable(roll_back(settings, asset, version)))
+
+
+def roll_back(settings: Settings, asset: str, version: str | None) -> str:
     from lstm_model.versions import ModelStore
 
     store = ModelStore(settings.state_path)
     version = version or store.previous(asset)
     _require_fit(settings, asset, version)
     store.rollback(asset, version)
-    click.echo(printable(f"{asset}: {version} is current, and stays so until forefault models promote."))
+    return f"{asset}: {version} is current, and stays so until forefault models promote."
 
 
 def _require_fit(settings: Settings, asset: str, version: str) -> None:
