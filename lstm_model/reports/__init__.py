@@ -1,1 +1,1 @@
-"""Single-file HTML reports that open offline."""
+"""HTML reports that open offline, and the parts and charts that the console shares with them."""

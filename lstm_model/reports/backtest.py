@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from forefault.display import local_time
 from forefault.periods import length
 from forefault.pipeline.alerts.wording import Wording
 from forefault.pipeline.decisions import Decisions
 from forefault.pipeline.messages import Alert
-from forefault.times import as_datetime, format_duration
+from forefault.times import format_duration
 from lstm_model.backtest import Backtest
 from lstm_model.backtest.evaluation import Evaluation, Event, threshold_table
 from lstm_model.reports import charts
@@ -36,30 +37,27 @@ def render_report(
     events: Sequence[Event] = (),
 ) -> bytes:
     """`events` are only drawn. Those of an `evaluation` are also listed, with what the alerts made of them."""
-    shown, stride = _thinned(backtest.decisions)
+    (shown, stride), zone = _thinned(backtest.decisions), backtest.settings.timezone
     gap = max(backtest.settings.window, 3 * stride * max(backtest.layout.step, backtest.layout.period))
     events = [finding.event for finding in evaluation.findings] if evaluation else events
     sections = [_score(backtest, shown, gap, events, refreshes or ()), _alerts(backtest)]
     sections.append(_sensors(backtest, shown, gap))
     if evaluation:
-        sections.append(_events(evaluation))
+        sections.append(_events(evaluation, zone))
     if refreshes is not None:
-        rows = [(_when(one.time), one.result, one.version, one.reason) for one in refreshes[:_MOST_ALERTS]]
-        sections.append(Section("Refreshes", [Table(("Time (UTC)", "Result", "Model", "Reason"), rows)]))
+        rows = [(local_time(one.time, zone), one.result, one.version, one.reason) for one in refreshes[:_MOST_ALERTS]]
+        sections.append(Section("Refreshes", [Table(("Time", "Result", "Model", "Reason"), rows)]))
     if stride > 1:
         notes = [*notes, f"The charts show the highest of every {stride} decisions. The scores file has them all."]
     if notes:
         sections.append(Section("Notes", list(notes)))
-    return render_page(backtest.asset, sections, subtitle=_subtitle(backtest), facts=_facts(backtest, evaluation))
-
-
-def _when(moment: int) -> str:
-    return f"{as_datetime(moment):%Y-%m-%d %H:%M}"
+    facts = _facts(backtest, evaluation)
+    return render_page(backtest.asset, sections, subtitle=_subtitle(backtest), facts=facts, timezone=zone)
 
 
 def _subtitle(backtest: Backtest) -> str:
     times, settings = backtest.decisions.times, backtest.settings
-    period = f"{_when(times[0])} to {_when(times[-1])} UTC · " if len(times) else ""
+    period = " to ".join(local_time(time, settings.timezone) for time in times[[0, -1]]) + " · " if len(times) else ""
     windows = f"{format_duration(settings.window)} windows every {format_duration(settings.step)}"
     return f"{period}model {backtest.version} · {windows} · threshold {settings.threshold:g}σ"
 
@@ -82,7 +80,7 @@ def _facts(backtest: Backtest, evaluation: Evaluation | None) -> list[Fact]:
 
 def _thinned(decisions: Decisions) -> tuple[Decisions, int]:
     """As many decisions as fit, keeping the highest of each group so that no peak is lost."""
-    room = _DATA_BYTES // (12 + 8 * min(len(decisions.sensors), _MOST_SENSORS))
+    room = _DATA_BYTES // (12 + 12 * min(len(decisions.sensors), _MOST_SENSORS))
     stride = -(-len(decisions) // room)
     if stride <= 1:
         return decisions, 1
@@ -129,28 +127,29 @@ def _alerts(backtest: Backtest) -> Section:
         first, last, (start, end) = life[0], life[-1], backtest.period(life)
         lasted = format_duration(end - start) if last.event == "cleared" else "still open"
         summary = first.summary.removeprefix(f"{backtest.asset}: ")
-        rows.append((_when(start), first.kind.replace("_", " "), Badge(last.severity, last.severity), lasted, summary))
+        raised = local_time(start, backtest.settings.timezone)
+        rows.append((raised, first.kind.replace("_", " "), Badge(last.severity, last.severity), lasted, summary))
         zooms.append(_around(first.start, end, backtest.settings.window))
-    table = Table(("Raised (UTC)", "Kind", "Reached", "Lasted", "Message"), rows, zooms)
+    table = Table(("Raised", "Kind", "Reached", "Lasted", "Message"), rows, zooms)
     more = [f"These are the first {len(rows)} of {len(lives):,}. The alerts file has them all."]
     return Section("Alerts", [table, *(more if len(lives) > len(rows) else [])])
 
 
-def _events(evaluation: Evaluation) -> Section:
+def _events(evaluation: Evaluation, zone: str | None) -> Section:
     findings = evaluation.findings[:_MOST_ALERTS]
     rows = [
         (
-            _when(one.event.start),
-            None if one.event.failure is None else _when(one.event.failure),
+            local_time(one.event.start, zone),
+            None if one.event.failure is None else local_time(one.event.failure, zone),
             Badge("missed", "critical") if one.alert is None else Badge("caught", "good"),
-            None if one.alert is None else _when(one.alert),
+            None if one.alert is None else local_time(one.alert, zone),
             None if one.warning is None else format_duration(one.warning),
             one.event.note,
         )
         for one in findings
     ]
     zooms = [_around(one.event.start, one.event.end, 0) for one in findings]
-    listing = Table(("Start (UTC)", "Failure", "Outcome", "First alert", "Warning", "Note"), rows, zooms)
+    listing = Table(("Start", "Failure", "Outcome", "First alert", "Warning", "Note"), rows, zooms)
     headings, table, chosen = threshold_table(evaluation)
     parts = [listing] if rows else []
     return Section("Known events", [*parts, "The same scores at other thresholds:", Table(headings, table, (), chosen)])
@@ -171,9 +170,7 @@ def _sensors(backtest: Backtest, shown: Decisions, gap: int) -> Section:
         own, unit = backtest.settings.sensor(name), wording.unit(name)
         sides = ((own.low_limit, "above"), (own.high_limit, "below"))
         limits = [charts.level(limit, "limit", side=side) for limit, side in sides if limit is not None]
-        traces = [charts.line("observed", shown.times, shown.observed[:, column])]
-        if np.nan_to_num(decisions.scores[:, column]).any():
-            traces.append(charts.line("expected", shown.times, shown.expected[:, column], charts.ORANGE, width=1.1))
+        traces = charts.against_expected(shown, column)
         layout = {"shapes": _bands(backtest, about.get(name, [])) + limits, "showlegend": True}
         parts.append(Chart(f"{name} ({unit})" if unit else name, traces, layout, 190, timeline=True, gap=gap))
     hint = "The most to blame comes first. Shaded: an alert names this sensor."

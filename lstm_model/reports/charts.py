@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import numpy as np
+
+from forefault.pipeline.decisions import Decisions
+
 Trace = dict[str, Any]
 Shape = dict[str, Any]
 
@@ -38,6 +42,22 @@ def line(name: str, x: Any, y: Any, colour: str = BLUE, **style: Any) -> Trace:
     return {"type": "scatter", "mode": "lines", "name": name, "x": x, "y": y, "line": pen}
 
 
+def against_expected(decisions: Decisions, column: int) -> list[Trace]:
+    """One sensor as observed, and for one that is scored, as expected, within the band of normal."""
+    times, expected = decisions.times, decisions.expected[:, column]
+    observed = line("observed", times, decisions.observed[:, column])
+    if not np.nan_to_num(decisions.scores[:, column]).any():
+        return [observed]
+    normal = around("normal", times, expected, decisions.tolerance[:, column])
+    return [normal, line("expected", times, expected, ORANGE, width=1.2, dash="3px,2px"), observed]
+
+
+def around(name: str, x: Any, y: Any, spread: Any) -> Trace:
+    """A band of `spread` to either side of `y`, on a timeline."""
+    shade = {"spread": spread, "fill": "toself", "fillcolor": "rgba(234, 122, 12, 0.16)", "hoverinfo": "skip"}
+    return line(name, x, y, width=0) | shade
+
+
 def level(value: float, label: str, colour: str = RED, side: str = "above") -> Shape:
     """A dashed horizontal line, for `layout["shapes"]`."""
     anchor = "bottom" if side == "above" else "top"
@@ -54,7 +74,7 @@ def band(start: float, end: float, colour: str = RED, opacity: float = 0.12) -> 
 
 def mark(moment: float, label: str, colour: str = GREY) -> Shape:
     """A vertical line, for `layout["shapes"]`."""
-    text = {"text": label, "textposition": "middle", "textangle": 0, "xanchor": "right"}
+    text = {"text": label, "textposition": "end", "textangle": 0, "xanchor": "right", "yanchor": "top"}
     where = {"yref": "paper", "x0": moment, "x1": moment, "y0": 0, "y1": 1}
     pen = {"color": colour, "width": 1, "dash": "dot"}
     return {"type": "line", "line": pen, "label": text | {"font": {"size": 11, "color": colour}}} | where

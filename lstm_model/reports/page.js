@@ -1,7 +1,12 @@
 "use strict";
-(async () => {
+// Draws the page's charts. After a zoom, `onZoom` gets the period in view, as two local times, and whether it is all.
+async function showCharts(data, onZoom) {
   const SLOTS = 700; // A line is drawn as the lowest and highest point of this many slots of time.
-  const data = JSON.parse(document.getElementById("data").textContent);
+  const QUARTER = 900000; // Every zone's offset changes on a quarter of an hour.
+  if (!window.Plotly) {
+    for (const element of document.querySelectorAll(".chart")) element.textContent = "The charts need plotly.min.js, which belongs beside this page.";
+    return;
+  }
 
   const arrays = data.arrays.map(({ wide, shape, data }) => {
     const text = atob(data), bytes = new Uint8Array(text.length);
@@ -29,10 +34,20 @@
   }
 
   // Plotly would show a number as the browser's local time, and shows text as it is written.
-  const asText = (time) => new Date(time).toISOString().slice(0, -1);
+  const zone = new Intl.DateTimeFormat("en", { timeZone: data.zone, timeZoneName: "longOffset" }), offsets = new Map();
+  function offset(time) {
+    const quarter = Math.floor(time / QUARTER);
+    if (!offsets.has(quarter)) {
+      const [, sign, hours = 0, minutes = 0] = zone.format(time).match(/GMT([-+−])(\d+):(\d+)/) ?? [];
+      offsets.set(quarter, (sign === "+" ? 60000 : -60000) * (60 * hours + Number(minutes)));
+    }
+    return offsets.get(quarter);
+  }
+  const asText = (time) => new Date(time + offset(time)).toISOString().slice(0, -1);
   const asTime = (text) => {
     const [day, clock = "00"] = String(text).split(/[ T]/);
-    return Date.parse(`${day}T${clock.includes(":") ? clock : `${clock}:00`}Z`);
+    const local = Date.parse(`${day}T${clock.includes(":") ? clock : `${clock}:00`}Z`);
+    return local - offset(local - offset(local));
   };
 
   function visiblePart(trace, [from, to], gap) {
@@ -53,7 +68,24 @@
     return { ...trace, x: xs, y: ys };
   }
 
+  // `y` ± `spread`, as one closed outline for each unbroken stretch. Where it is briefly very wide, as after a start,
+  // it is cut off beyond the chart's lines, which it would otherwise flatten.
+  function visibleBand({ spread, ...trace }, range, { gap, traces }) {
+    const widths = spread.filter(Number.isFinite).sort(), room = 2 * widths[widths.length >> 1];
+    let [least, most] = [Infinity, -Infinity];
+    for (const { y } of traces) for (const value of y) [least, most] = [value < least ? value : least, value > most ? value : most];
+    const edge = (sign) => trace.y.map((value, i) => Math.min(Math.max(value + sign * spread[i], least - room), most + room));
+    const [low, high] = [-1, 1].map((sign) => visiblePart({ x: trace.x, y: edge(sign) }, range, gap)).map(({ x, y }) => {
+      const stretches = [[]];
+      x.forEach((time, i) => Number.isFinite(y[i]) ? stretches.at(-1).push([time, y[i]]) : stretches.push([]));
+      return stretches;
+    });
+    const points = low.flatMap((stretch, n) => [...stretch, ...(high[n] ?? []).reverse(), [null, null]]);
+    return { ...trace, x: points.map(([x]) => x), y: points.map(([, y]) => y) };
+  }
+
   const charts = [...document.querySelectorAll(".chart")].map((element, n) => ({ element, ...unpack(data.charts[n]) }));
+  for (const { element, height } of charts) element.style.height = `${height}px`;
   const timelines = charts.filter((chart) => chart.timeline);
   const ends = timelines.flatMap((chart) => [
     ...chart.traces.filter(({ x }) => x.length).flatMap(({ x }) => [x[0], x[x.length - 1]]),
@@ -75,13 +107,16 @@
       ...(chart.timeline && { hovermode: "x unified", yaxis: { ...axis, fixedrange: true, hoverformat: ".6~g" } }),
     }, chart.layout);
     if (chart.timeline) {
-      traces = traces.map((trace) => trace.mode === "lines" && !trace.fill
-        ? visiblePart(trace, range, chart.gap)
+      traces = traces.map((trace) => trace.spread ? visibleBand(trace, range, chart)
+        : trace.mode === "lines" && !trace.fill ? visiblePart(trace, range, chart.gap)
         : { ...trace, x: Array.from(trace.x, asText) });
       const dated = (shape) => shape.xref === "paper" ? shape : { ...shape, x0: asText(shape.x0), x1: asText(shape.x1) };
-      const xaxis = { type: "date", range: range.map(asText), hoverformat: "%Y-%m-%d %H:%M:%S UTC" };
+      const xaxis = { type: "date", range: range.map(asText), hoverformat: `%Y-%m-%d %H:%M:%S ${data.zone}` };
       layout = merged(layout, { xaxis, shapes: (layout.shapes ?? []).map(dated) });
     }
+    // A finger on any chart but the first scrolls the page.
+    if (chart !== charts[0] && matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
+    if (innerWidth < 600) layout = merged(layout, { margin: { l: 40, r: 4 }, font: { size: 11 }, legend: { x: 0, xanchor: "left" } });
     chart.drawn = range;
     const config = { responsive: true, displayModeBar: false, showTips: false, doubleClick: chart.timeline ? false : "autosize" };
     return Plotly.react(chart.element, traces, layout, config);
@@ -97,6 +132,7 @@
   function zoom(wanted) {
     range = wanted;
     catchUp();
+    onZoom?.(...range.map(asText), range === whole);
   }
 
   addEventListener("scroll", catchUp, { passive: true });
@@ -120,4 +156,4 @@
     await new Promise((resolve) => setTimeout(resolve));
   }
   document.body.dataset.ready = "true";
-})();
+}

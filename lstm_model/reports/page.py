@@ -15,9 +15,12 @@ import jinja2
 import msgspec
 import numpy as np
 
+from forefault import display
 from lstm_model.reports.charts import Chart
 
-_HERE = Path(__file__).parent
+FOLDER = Path(__file__).parent
+LIBRARY = "plotly.min.js"
+_LIBRARY_TAG = f'<script src="{LIBRARY}"></script>'.encode()
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,14 @@ class Badge:
 
     text: str
     tone: str
+
+
+@dataclass(frozen=True)
+class Link:
+    """A table cell that leads to a page of the console."""
+
+    text: str
+    address: str
 
 
 @dataclass(frozen=True)
@@ -57,43 +68,74 @@ class Section:
     columns: int = 1
 
 
-def render_page(title: str, sections: Sequence[Section], *, subtitle: str = "", facts: Sequence[Fact] = ()) -> bytes:
-    charts = [part for section in sections for part in section.parts if isinstance(part, Chart)]
-    packer = _Packer()
-    figures = [packer.pack(vars(chart)) for chart in charts]
-    data = msgspec.json.encode({"charts": figures, "arrays": packer.arrays}, enc_hook=int).replace(b"<", b"\\u003c")
-    script = (_HERE / "page.js").read_bytes()
-    body = _template().render(title=title, subtitle=subtitle, facts=facts, sections=sections)
-    parts = [body.encode(errors="replace"), b'<script type="application/json" id="data">', data, b"</script>\n<script>"]
-    return b"".join([*parts, _plotly(), b"</script>\n<script>", script, b"</script>\n</body>\n</html>\n"])
+def render_page(
+    title: str,
+    sections: Sequence[Section],
+    *,
+    subtitle: str = "",
+    facts: Sequence[Fact] = (),
+    timezone: str | None = None,
+) -> bytes:
+    """A page with charts needs `LIBRARY` beside it, until it is made `standalone`."""
+    charts = any(isinstance(part, Chart) for section in sections for part in section.parts)
+    body = _template().render(title=title, subtitle=subtitle, facts=facts, sections=sections, charts=charts)
+    parts = [body.encode(errors="replace")]
+    if charts:
+        data = chart_data(sections, timezone).replace(b"<", b"\\u003c")
+        parts += [b'<script type="application/json" id="data">', data, b"</script>\n", _LIBRARY_TAG, b"\n<script>"]
+        parts += [(FOLDER / "page.js").read_bytes(), b'showCharts(JSON.parse(document.getElementById("data").text));']
+        parts.append(b"</script>\n")
+    return b"".join([*parts, b"</body>\n</html>\n"])
 
 
-def write_page(
-    path: Path, title: str, sections: Sequence[Section], *, subtitle: str = "", facts: Sequence[Fact] = ()
-) -> Path:
+def standalone(page: bytes) -> bytes:
+    return page.replace(_LIBRARY_TAG, b"<script>" + library() + b"</script>", 1)
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section], **heading: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(render_page(title, sections, subtitle=subtitle, facts=facts))
-    return path
+    path.write_bytes(standalone(render_page(title, sections, **heading)))
+
+
+def as_text(title: str, sections: Sequence[Section], facts: Sequence[Fact]) -> str:
+    """The same for a terminal, without charts."""
+    lines = [title, *(f"  {fact.label}: {fact.value}" for fact in facts)]
+    for section in sections:
+        lines.append(display.heading(section.title))
+        for part in section.parts:
+            if isinstance(part, Table):
+                rows = ([cell_text(getattr(cell, "text", cell)) for cell in row] for row in part.rows)
+                lines.append(display.table(part.headings, rows))
+            elif isinstance(part, str):
+                lines.append(part)
+    return "\n".join(lines)
+
+
+def chart_data(sections: Sequence[Section], timezone: str | None) -> bytes:
+    """The JSON that `showCharts` in page.js takes."""
+    packer = _Packer()
+    figures = [packer.pack(vars(part)) for section in sections for part in section.parts if isinstance(part, Chart)]
+    return msgspec.json.encode({"charts": figures, "arrays": packer.arrays, "zone": timezone or "UTC"}, enc_hook=int)
+
+
+def library() -> bytes:
+    """Only Plotly's script is needed, and importing the package would cost more than drawing the page."""
+    package = importlib.util.find_spec("plotly")
+    assert package and package.origin
+    return (Path(package.origin).parent / "package_data" / LIBRARY).read_bytes()
 
 
 @functools.cache
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE), autoescape=True, trim_blocks=True)
-    environment.filters["cell"] = _cell
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(FOLDER), autoescape=True, trim_blocks=True)
+    environment.filters["cell"] = cell_text
     return environment.get_template("page.html")
 
 
-def _cell(value: object) -> object:
+def cell_text(value: object) -> str:
     if value is None or value != value:
         return "–"
-    return f"{value:.4g}" if isinstance(value, float | np.floating) else value
-
-
-def _plotly() -> bytes:
-    """Only its script is needed, and importing the package would cost more than drawing the page."""
-    package = importlib.util.find_spec("plotly")
-    assert package and package.origin
-    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
+    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
 
 
 class _Packer:

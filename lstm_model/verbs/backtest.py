@@ -67,15 +67,17 @@ def backtest(
     inputs: dict[str, Path | None] = stems_of(paths) if files else {file_name(asset or ""): None}
     out.mkdir(parents=True, exist_ok=True)
     figures, evaluations, failed = [], [], False
-    for result in _results(
-        inputs, Request(settings, asset, version, period, known, refresh_every, dismiss_after, shared), workers
-    ):
-        if isinstance(result, ForefaultError):
-            say(str(result))
-            failed = True
-            continue
-        figures.append(_deliver(result, out, quietly=as_json))
-        evaluations += [result.evaluation] if result.evaluation else []
+    request = Request(settings, asset, version, period, known, refresh_every, dismiss_after, shared)
+    try:
+        for result in _results(inputs, request, workers):
+            if isinstance(result, ForefaultError):
+                say(str(result))
+                failed = True
+                continue
+            figures.append(_deliver(result, out, quietly=as_json))
+            evaluations += [result.evaluation] if result.evaluation else []
+    finally:
+        _add_library([Path(one["report"]) for one in figures], out)
     overall = _evaluate(evaluations, sum(not one.ignored for one in known or ()), quietly=as_json)
     if as_json:
         figures.sort(key=lambda one: one["source"])
@@ -108,6 +110,16 @@ def _deliver(result: Result, out: Path, *, quietly: bool) -> dict[str, Any]:
     if not quietly:
         click.echo("\n".join(map(printable, [*result.summary.split("\n"), f"  Report: {report}"])))
     return result.figures | {"report": str(report)}
+
+
+def _add_library(reports: Sequence[Path], out: Path) -> None:
+    """One report holds the chart library itself, so that it can be mailed. Several share a copy."""
+    from lstm_model.reports.page import LIBRARY, library, standalone
+
+    if len(reports) == 1:
+        reports[0].write_bytes(standalone(reports[0].read_bytes()))
+    elif reports:
+        (out / LIBRARY).write_bytes(library())
 
 
 def _evaluate(evaluations: Sequence[Evaluation], listed: int, *, quietly: bool) -> dict[str, Any]:

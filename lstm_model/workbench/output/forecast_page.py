@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from forefault.display import local_time
 from forefault.times import format_duration, parse_time
 from lstm_model.reports import charts
 from lstm_model.reports.charts import Chart
@@ -38,8 +39,9 @@ def write_forecast_page(path: Path, subject: Subject, result: Forecast) -> None:
         Section("Error by horizon", [judged, *(_errors(subject, steps[name]) for name in shown)], min(len(shown), 3)),
         Section("How often the intervals held", [Table(*text.horizon_table(result))]),
     ]
-    subtitle = f"Forecast from {result.made_at} · model {result.model}"
-    write_page(path, result.asset, sections, subtitle=subtitle, facts=_facts(subject, result))
+    zone = subject.settings.timezone
+    subtitle = f"Forecast from {local_time(parse_time(result.made_at), zone)} · model {result.model}"
+    write_page(path, result.asset, sections, subtitle=subtitle, facts=_facts(subject, result), timezone=zone)
 
 
 def _facts(subject: Subject, result: Forecast) -> list[Fact]:

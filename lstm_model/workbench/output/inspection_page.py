@@ -29,7 +29,8 @@ def write_inspection_page(path: Path, summary: Summary, inspection: Inspection |
     if inspection:
         sections += [_errors(inspection), _predictions(inspection), *inside_sections(inspection)]
     subtitle = f"Inspection · model {summary.model or 'not made'} · {summary.architecture}"
-    write_page(path, summary.asset, sections, subtitle=subtitle, facts=_facts(summary))
+    zone = inspection.subject.settings.timezone if inspection else None
+    write_page(path, summary.asset, sections, subtitle=subtitle, facts=_facts(summary), timezone=zone)
 
 
 def _facts(summary: Summary) -> list[Fact]:

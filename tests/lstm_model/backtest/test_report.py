@@ -10,6 +10,7 @@ from lstm_model.backtest import run_backtest
 from lstm_model.backtest.evaluation import Event, evaluate
 from lstm_model.backtest.job import scores_csv
 from lstm_model.reports.backtest import render_report
+from lstm_model.reports.page import standalone
 from tests.support.browser import open_report
 from tests.support.monitoring import START, LevelDetector, Watched, heated, stream
 
@@ -32,7 +33,7 @@ def test_a_years_report_opens_offline_zooms_and_keeps_names_as_text(tmp_path):
     evaluation = evaluate(
         backtest, [Event(START + 200 * DAY, START + 201 * DAY, START + 201 * DAY, note=MARKUP)], (0, 0)
     )
-    (tmp_path / "report.html").write_bytes(render_report(backtest, evaluation=evaluation, notes=[MARKUP]))
+    (tmp_path / "report.html").write_bytes(standalone(render_report(backtest, evaluation=evaluation, notes=[MARKUP])))
     with open_report(tmp_path / "report.html", height=1400) as page:
         assert page.inner_text("h1") == page.inner_text("figcaption >> nth=1") == MARKUP
         assert page.locator("img, a").count() == 0
@@ -69,4 +70,4 @@ def test_a_year_of_many_sensors_stays_under_10_mb():
     names = tuple(f"sensor {number}" for number in range(100))
     flags = np.zeros(len(times), bool)
     decisions = Decisions(names, times, table[:, 0], flags, *[table] * 5, *[table < 0] * 4)
-    assert len(render_report(dataclasses.replace(backtest, decisions=decisions))) < 10e6
+    assert len(standalone(render_report(dataclasses.replace(backtest, decisions=decisions)))) < 10e6

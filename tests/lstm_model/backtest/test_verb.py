@@ -8,6 +8,7 @@ from forefault.history import HistoryWriter
 from forefault.settings import settings_from
 from forefault.simulation import START, BearingFailure, pump, write_csv
 from forefault.times import DAY, HOUR, MINUTE, format_time, parse_time
+from tests.support.browser import open_report
 from tests.support.schemas import check_alert
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -140,3 +141,16 @@ def test_events_give_warning_time_and_a_table_of_thresholds(cli, failing, out, t
 
 def test_it_needs_something_to_run_on(cli, out):
     assert "Name the files" in cli("backtest", "--out", out, status=2).stderr
+
+
+def test_many_reports_share_the_chart_library_and_one_alone_holds_it(cli, failing, out, tmp_path):
+    cli("backtest", failing, "--out", tmp_path / "alone")
+    other = write_csv(FAILING, tmp_path / "other.csv")
+    cli("backtest", failing, other, "--asset", "pump", "--out", out, "--jobs", 1, "--set", "timezone=America/St_Johns")
+    library = (out / "plotly.min.js").read_bytes()
+    assert library in (tmp_path / "alone" / "pump.html").read_bytes()
+    assert [report.stat().st_size < len(library) / 20 for report in out.glob("*.html")] == [True, True]
+    with open_report(out / "other.html") as page:
+        raised = parse_time(lines(out / "other.alerts.jsonl")[0]["time"]) - 3 * HOUR - 30 * MINUTE
+        assert format_time(raised)[:16].replace("T", " ") + " NST" in page.inner_text("table")
+        assert page.evaluate("document.querySelector('.chart').layout.shapes[0].x0")[:16] == format_time(raised)[:16]
