@@ -19,7 +19,7 @@ FAMILIES = {
     "score": "The latest score, in sigma. Absent when it is stale.",
     "threshold": "The score at which an anomaly alert is raised.",
     "alerts_open": "Alerts that stand, by kind, severity and handling.",
-    "alert_info": "1 for each alert that stands, with its id and the sensor that it names first.",
+    "alert_info": "1 for each alert that stands, with the sensor that it names first, its sentence and its link.",
     "unfamiliar": "1 while the asset runs in conditions that training did not cover.",
     "data_age_seconds": "Time since the asset's last reading arrived.",
     "routine_silence": "1 while the asset is silent, and that is routine for it.",
@@ -47,6 +47,10 @@ def render_assets(view: View, outcomes: Mapping[str, Outcome], now: int) -> byte
     for asset in view.assets.values():
         labels = f'asset="{asset.name.translate(_ESCAPES)}"'
         _add_condition(lines, labels, asset)
+        for alert in asset.alerts:
+            sensor = alert.sensors[0].translate(_ESCAPES) if alert.sensors else ""
+            about = f'id="{alert.id}",kind="{alert.kind}",sensor="{sensor}",link="{view.console}/alerts/{alert.id}"'
+            lines.add("alert_info", f'{labels},{about},summary="{alert.summary.translate(_ESCAPES)}"', 1)
         lines.add_duration("data_age_seconds", labels, _age(view.heard.get(asset.name) or asset.last_heard, now))
         _add_model(lines, labels, asset, outcomes.get(asset.name), now)
         _add_sensors(lines, labels, asset)
@@ -95,9 +99,6 @@ def _add_condition(lines: _Lines, labels: str, asset: AssetView) -> None:
     ]
     for group, count in Counter(groups).items():
         lines.add("alerts_open", group, count)
-    for alert, group in zip(asset.alerts, groups, strict=True):
-        sensor = alert.sensors[0].translate(_ESCAPES) if alert.sensors else ""
-        lines.add("alert_info", f'{group},id="{alert.id}",sensor="{sensor}"', 1)
     lines.add("unfamiliar", labels, 1 if asset.unfamiliar else None)
     lines.add("routine_silence", labels, 1 if asset.routine_silence else None)
     lines.add_duration("clock_skew_seconds", labels, asset.skew)

@@ -22,6 +22,9 @@ groups:
             {{- with printf "count by (sensor) (forefault_alert_info{asset=%q, kind='anomaly'})" $labels.asset | query -}}
             {{- range $place, $alert := sortByLabel "sensor" . }}{{ if $place }} and{{ else }}, most of all{{ end }} in
             {{ $alert | label "sensor" }}{{ end }}{{ end }}.
+          description: &anomalies >-
+            {{ range printf "forefault_alert_info{asset=%q, kind='anomaly'}" $labels.asset | query | sortByLabel "id" -}}
+            {{ .Labels.summary }} {{ .Labels.link }} {{ end }}
           runbook: docs/runbook.md#forefaultanomaly
 
       - alert: ForefaultAnomalyCritical
@@ -29,6 +32,7 @@ groups:
         labels: {severity: critical, team: maintenance}
         annotations:
           summary: *anomaly
+          description: *anomalies
           runbook: docs/runbook.md#forefaultanomalycritical
 
       - alert: ForefaultLimitAhead
@@ -36,6 +40,9 @@ groups:
         labels: {severity: warning, team: maintenance}
         annotations:
           summary: A sensor of {{ $labels.asset }} is heading for its limit.
+          description: >-
+            {{ range printf "forefault_alert_info{asset=%q, kind='forecast'}" $labels.asset | query -}}
+            {{ .Labels.summary }} {{ .Labels.link }} {{ end }}
           runbook: docs/runbook.md#forefaultlimitahead
 
       - alert: ForefaultSensorFault
@@ -43,6 +50,9 @@ groups:
         labels: {severity: warning, team: maintenance}
         annotations:
           summary: A sensor of {{ $labels.asset }} is missing, frozen or out of range.
+          description: >-
+            {{ range printf "forefault_alert_info{asset=%q, kind='sensor'}" $labels.asset | query -}}
+            {{ .Labels.summary }} {{ .Labels.link }} {{ end }}
           runbook: docs/runbook.md#forefaultsensorfault
 
       - alert: ForefaultNoData
@@ -50,6 +60,9 @@ groups:
         labels: {severity: warning, team: maintenance}
         annotations:
           summary: "{{ $labels.asset }} has gone quiet, so it is not being watched."
+          description: >-
+            {{ range printf "forefault_alert_info{asset=%q, kind='no_data'}" $labels.asset | query -}}
+            {{ .Labels.summary }} {{ .Labels.link }} {{ end }}
           runbook: docs/runbook.md#forefaultnodata
 
       # Blindness that raises no alert of its own, as when an asset has a model and never sends a full window.

@@ -3,7 +3,7 @@ rule_files: [assets.rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: An anomaly names the sensors that its alerts name, outlasts an acknowledgement, and ends when the daemon clears it
+  - name: An anomaly has its sensors, values and link, outlasts an acknowledgement, and ends when the daemon clears it
     interval: 1m
     input_series:
       - series: 'up{job="forefault", instance="a"}'
@@ -14,9 +14,9 @@ tests:
         values: _x2 1x2 stale
       - series: 'forefault_alerts_open{job="forefault", instance="a", asset="pump-7", kind="anomaly", severity="warning", handling="acknowledged"}'
         values: _x5 1x2 stale
-      - series: 'forefault_alert_info{job="forefault", instance="a", asset="pump-7", kind="anomaly", id="1", sensor="pressure"}'
+      - series: 'forefault_alert_info{job="forefault", instance="a", asset="pump-7", kind="anomaly", id="1", sensor="pressure", link="https://console.example/alerts/1", summary="pump-7: pressure is 4.2 bar."}'
         values: 1x10
-      - series: 'forefault_alert_info{job="forefault", instance="a", asset="pump-7", kind="anomaly", id="2", sensor="bearing_temp"}'
+      - series: 'forefault_alert_info{job="forefault", instance="a", asset="pump-7", kind="anomaly", id="2", sensor="bearing_temp", link="https://console.example/alerts/2", summary="pump-7: bearing_temp is 78.4 °C."}'
         values: 1x10
       - series: 'forefault_alert_info{job="forefault", instance="a", asset="pump-7", kind="sensor", id="3", sensor="flow"}'
         values: 1x10
@@ -28,6 +28,7 @@ tests:
           - exp_labels: {instance: a, asset: pump-7, severity: warning, team: maintenance}
             exp_annotations:
               summary: pump-7 does not behave as its model expects, most of all in bearing_temp and in pressure.
+              description: "pump-7: pressure is 4.2 bar. https://console.example/alerts/1 pump-7: bearing_temp is 78.4 °C. https://console.example/alerts/2 "
               runbook: docs/runbook.md#forefaultanomaly
       - {eval_time: 6m, alertname: ForefaultAnomalyCritical, exp_alerts: []}
       - {eval_time: 8m, alertname: ForefaultAnomaly, exp_alerts: []}
@@ -50,6 +51,7 @@ tests:
           - exp_labels: {instance: a, asset: pump-7, severity: warning, team: maintenance}
             exp_annotations:
               summary: pump-7 does not behave as its model expects.
+              description: ""
               runbook: docs/runbook.md#forefaultanomaly
       - eval_time: 5m
         alertname: ForefaultAnomalyCritical
@@ -57,6 +59,7 @@ tests:
           - exp_labels: {instance: a, asset: pump-7, severity: critical, team: maintenance}
             exp_annotations:
               summary: pump-7 does not behave as its model expects.
+              description: ""
               runbook: docs/runbook.md#forefaultanomalycritical
 
   - name: An anomaly is held while its daemon is down or starting
@@ -75,6 +78,7 @@ tests:
           - exp_labels: {instance: a, asset: pump-7, severity: warning, team: maintenance}
             exp_annotations:
               summary: pump-7 does not behave as its model expects.
+              description: ""
               runbook: docs/runbook.md#forefaultanomaly
       - {eval_time: 33m, alertname: ForefaultAnomaly, exp_alerts: []}
 
@@ -125,6 +129,7 @@ tests:
           - exp_labels: {instance: a, asset: pump-7, severity: warning, team: maintenance}
             exp_annotations:
               summary: A sensor of pump-7 is heading for its limit.
+              description: ""
               runbook: docs/runbook.md#forefaultlimitahead
       - eval_time: 1m
         alertname: ForefaultSensorFault
@@ -132,6 +137,7 @@ tests:
           - exp_labels: {instance: a, asset: pump-7, severity: warning, team: maintenance}
             exp_annotations:
               summary: A sensor of pump-7 is missing, frozen or out of range.
+              description: ""
               runbook: docs/runbook.md#forefaultsensorfault
       - eval_time: 1m
         alertname: ForefaultNoData
@@ -139,6 +145,7 @@ tests:
           - exp_labels: {instance: a, asset: pump-7, severity: warning, team: maintenance}
             exp_annotations:
               summary: pump-7 has gone quiet, so it is not being watched.
+              description: ""
               runbook: docs/runbook.md#forefaultnodata
 
   - name: Going to and fro between warming up and no data is blindness, unless another alert says so

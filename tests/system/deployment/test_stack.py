@@ -121,6 +121,8 @@ def test_a_fault_reaches_alertmanager_and_every_dashboard_and_outlasts_its_daemo
     receiver, alert = wait_for("Alertmanager to tell of the fault", lambda: notified(stack, "ForefaultAnomaly"))[0]
     assert (receiver, alert["status"], alert["labels"]["asset"]) == ("maintenance", "firing", FAILING)
     assert "bearing_temp" in alert["annotations"]["summary"]
+    link = f"http://127.0.0.1:8464/alerts/{stack.north.alerts()[0]['id']}"
+    assert re.search(rf"bearing_temp is [\d.]+, expected [\d.]+ .* {link}", alert["annotations"]["description"])
 
     # Give the remaining panels something to show: a new model, a run of the trainer, and a daemon in trouble.
     train(tmp_path, FAILING)
