@@ -40,6 +40,8 @@ def read_command(asset: str, payload: bytes, arrival: int) -> Request:
 
 def carry_out(request: Request, asset: Asset) -> tuple[Answer, Output | None]:
     monitor = asset.monitor
+    if request.action in ("label", "unlabel", "rollback", "promote"):
+        return Answer(True, f"{asset.name}: logged."), None
     if request.action == "retire":
         output = asset.guarded(monitor.retire, request.time)
         return _done(request, output), output

@@ -27,6 +27,7 @@ _ENDINGS = {
     Problem.DAMAGED: "The daemon has gone on from what was sound",
     Problem.DISK_FULL: "The disk takes writes again",
     Problem.HISTORY_FAILING: "History is being filed again",
+    Problem.NOTIFY_FAILING: "Notifications are delivered again",
     Problem.SETTINGS_REFUSED: "The settings are in use",
 }
 

@@ -19,7 +19,9 @@ from daemon.liveness import Liveness
 from daemon.mqtt.link import Link
 from daemon.mqtt.sender import Sender
 from daemon.notices import Notices
+from daemon.notify import Notifications
 from daemon.store.reading import PULSE_EVERY, Pulse
+from daemon.store.watched import Totals, by_day
 from daemon.store.writing import Store
 from daemon.topics import Topics
 from daemon.view import AssetView, OpenAlert, Problem, SensorView, View
@@ -54,7 +56,9 @@ class Turns:
 class Publisher:
     def __init__(self, view: View, fleet: Fleet, store: Store, sender: Sender) -> None:
         self._view, self._fleet, self._store, self._sender = view, fleet, store, sender
-        self.notices = Notices(store)
+        self.notices, self.notifications = Notices(store), Notifications(store)
+        self.alerted = False  # Since history was last flushed.
+        self._totals = {name: Totals.of(asset.monitor) for name, asset in fleet.assets.items()}
         self._uncommitted: list[Effects] = []
         self._urgent = {*fleet.assets, *fleet.retired, *store.shown()}
         self._scores, self._news = Turns(), Turns()
@@ -70,6 +74,8 @@ class Publisher:
     def configure(self) -> None:
         self._topics = Topics.of(self._fleet.settings)
         self._view.shadow = self._fleet.settings.alerts.shadow
+        self._view.console = self._fleet.settings.console.address
+        self.notifications.configure(self._fleet.settings)
         self._urgent.update(self._fleet.assets)
 
     def take(self, effects: Effects) -> None:
@@ -95,6 +101,8 @@ class Publisher:
         self._store.log_alert(alert.asset, alert.moment, message, shadow=shadow)
         if not alert.suppressed:
             self._store.post(self._topics.alert(alert.asset), message)
+        self.notifications.of_alert(alert)
+        self.alerted = True
         self._urgent.add(alert.asset)
         held = " (not published)" if alert.suppressed else ""
         log.info("Alert %s %s%s: %s", alert.id, alert.event, held, alert.summary, extra={"asset": alert.asset})
@@ -133,12 +141,20 @@ class Publisher:
                 if before and view.model and view.model != before.model:
                     log.info("%s now runs model %s.", name, view.model, extra={"asset": name})
                 self._store.show(view)
+                self._count_watched(asset)
                 self._sender.retain(self._topics.state(name), encode(status))
             else:
                 views.pop(name, None)
+                self._totals.pop(name, None)
                 self._store.hide(name)
                 self._sender.retain(self._topics.state(name), b"")
         self._view.assets = views
+
+    def _count_watched(self, asset: Asset) -> None:
+        before = self._totals.get(asset.name, Totals(None, 0, 0, 0, False))
+        after = self._totals[asset.name] = Totals.of(asset.monitor)
+        for day in by_day(before, after, asset.first_reading or 0, self._fleet.settings.timezone):
+            self._store.count_watched(asset.name, *day)
 
     def tell(self, problems: Mapping[Problem, str], *, informed: bool) -> list[bytes]:
         """Returns the notices that this causes, which are also in the outbox."""
@@ -146,6 +162,7 @@ class Publisher:
         notices = self.notices.update(problems, now(), self._view.name, informed=informed)
         for notice in notices:
             self._store.post(self._topics.notice, notice)
+            self.notifications.of_notice(notice)
         return notices
 
     def beat(self, listened: int | None, *, connected: bool) -> None:

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 # Seconds.
 SHORT_WAIT = 0.05
-TRY_DISK_EVERY = 1.0
+TRY_DISK_EVERY = FLUSH_EVERY = 1.0
 FAREWELL = 3.0
 
 MUCH_JUNK = 20
@@ -61,7 +61,7 @@ class Service:
         self._damage_told = 0
         self._answered: list[Path] = []
         self._must_checkpoint = self._informed = False
-        self._try_disk_at = 0.0
+        self._try_disk_at = self._flush_at = 0.0
         self._configure(settings)
         for asset, version in self._versions.changes():
             self._apply(Switched(asset, version))
@@ -102,6 +102,7 @@ class Service:
         self._report()
         self._save()
         self._sender.send()
+        self._publisher.notifications.deliver()
         self._publisher.progress(self._link, self._liveness, can_store=self.can_store)
 
     def stop(self) -> None:
@@ -121,6 +122,7 @@ class Service:
             self._link.maintain()
             self._sender.send()
         self._link.close()
+        self._publisher.notifications.save(patience=1)
         self._save()
 
     def _take_in(self) -> None:
@@ -180,6 +182,7 @@ class Service:
         found = {
             Problem.PUBLISH_REFUSED: self._sender.problem,
             Problem.SILENT: self._liveness.problem,
+            Problem.NOTIFY_FAILING: self._publisher.notifications.problem,
             Problem.JUNK_TOPICS: _JUNK if len(self._fleet.junk) >= MUCH_JUNK else None,
             Problem.HISTORY_FAILING: self._fleet.history.problem if self.can_store else None,
         }
@@ -223,16 +226,23 @@ class Service:
         )
 
     def _save(self) -> None:
+        self._publisher.notifications.save()
         if not self.can_store and time.monotonic() < self._try_disk_at:
             return
         try:
             if self._must_checkpoint:
                 self._checkpoint()
+            elif self._answered:  # A verdict is about the readings up to now.
+                self._fleet.history.flush()
             self._store.commit()
             self._after_commit()
             if not self._fleet.waiting and self._checkpoints.due:
                 self._sender.send()
                 self._checkpoint()
+            elif self._publisher.alerted and time.monotonic() >= self._flush_at:  # For the alert's page.
+                self._sender.send()
+                self._fleet.history.flush()
+                self._publisher.alerted, self._flush_at = False, time.monotonic() + FLUSH_EVERY
         except OSError as error:
             # Only a whole checkpoint shows that both the journal and history can be written again.
             self._must_checkpoint, self._try_disk_at = True, time.monotonic() + TRY_DISK_EVERY
@@ -246,6 +256,7 @@ class Service:
     def _checkpoint(self) -> None:
         self._feed()
         self._publisher.take(self._fleet.take_effects())
+        self._publisher.notifications.save()
         self._checkpoints.take()
         self._must_checkpoint = False
 

@@ -48,6 +48,15 @@ def as_datetime(moment: int) -> datetime:
     return _EPOCH + timedelta(milliseconds=int(moment))
 
 
+def in_zone(moment: int, timezone: str | None) -> datetime:
+    return as_datetime(moment).astimezone(ZoneInfo(timezone) if timezone else UTC)
+
+
+def midnight(moment: int, timezone: str | None) -> int:
+    """The start of the moment's day."""
+    return int(in_zone(moment, timezone).replace(hour=0, minute=0, second=0, microsecond=0).timestamp()) * SECOND
+
+
 def format_time(moment: int) -> str:
     """ISO 8601 in UTC, with milliseconds only where there are some."""
     return as_datetime(moment).isoformat(timespec="milliseconds" if moment % SECOND else "seconds")[:-6] + "Z"

@@ -28,8 +28,13 @@ CREATE TABLE states (asset TEXT PRIMARY KEY, first_seen INTEGER NOT NULL, view B
 CREATE TABLE answers (request TEXT PRIMARY KEY, time INTEGER NOT NULL, answer BLOB NOT NULL);
 CREATE TABLE facts (name TEXT PRIMARY KEY, checksum INTEGER NOT NULL, value BLOB NOT NULL);
 """
-TO_FORMAT_2 = """
+ALERT_ID = "iif(json_valid(message), json_extract(message, '$.id'), NULL)"
+TO_FORMAT_2 = f"""
 BEGIN;
+CREATE INDEX alerts_by_id ON alerts ({ALERT_ID});
+CREATE INDEX alerts_by_asset ON alerts (asset);
+CREATE TABLE watched (asset TEXT, day INTEGER, scored INTEGER NOT NULL, rested INTEGER NOT NULL,
+                      PRIMARY KEY (asset, day)) WITHOUT ROWID;
 ALTER TABLE outbox ADD checksum INTEGER;
 ALTER TABLE alerts ADD checksum INTEGER;
 UPDATE outbox SET checksum = checksum(topic, payload);

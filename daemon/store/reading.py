@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from daemon.store.layout import DamagedState, Folder, checksum
+from daemon.store.layout import ALERT_ID, DamagedState, Folder, checksum
 from daemon.view import AssetView, Problem
 from forefault.times import MINUTE
 
@@ -84,12 +84,26 @@ def _decode(folder: Folder, content: bytes, kind: type[T]) -> T:
 
 
 def read_alerts(
-    state_path: Path, *, asset: str | None = None, since: int | None = None, until: int | None = None
+    state_path: Path,
+    *,
+    asset: str | None = None,
+    ids: Sequence[str] | None = None,
+    event: str | None = None,
+    since: int | None = None,
+    until: int | None = None,
 ) -> Iterator[LoggedAlert]:
     """The alert log in the order it was written, from `since` up to, but without, `until`."""
     folder = Folder(state_path)
-    query = "SELECT * FROM alerts WHERE time >= ?1 AND time < ?2 AND (?3 IS NULL OR asset = ?3) ORDER BY rowid"
-    for time, recorded, _, shadow, message, *stored in _rows(folder, query, *_span(since, until), asset):
+    tests = {
+        "asset = ?": asset,
+        f"{ALERT_ID} IN (SELECT value FROM json_each(?))": None if ids is None else msgspec.json.encode(ids).decode(),
+        "instr(message, ?)": event and f'"event":"{event}"',
+        "time >= ?": since,
+        "time < ?": until,
+    }
+    given = {test: value for test, value in tests.items() if value is not None}
+    query = f"SELECT * FROM alerts WHERE {' AND '.join(given) or 'true'} ORDER BY rowid"
+    for time, recorded, _, shadow, message, *stored in _rows(folder, query, *given.values()):
         if record := _record(folder, "alert", message, *stored):  # Format 1 has no checksum.
             yield LoggedAlert(time, recorded, bool(shadow), record)
 
@@ -114,6 +128,18 @@ def read_actions(state_path: Path, *, since: int | None = None, until: int | Non
     query = "SELECT request FROM actions WHERE time >= ? AND time < ? ORDER BY rowid"
     folder = Folder(state_path)
     return filter(None, (_record(folder, "action", text) for (text,) in _rows(folder, query, *_span(since, until))))
+
+
+def read_watched(state_path: Path, since: int, until: int) -> dict[str, tuple[int, int, int]]:
+    """For each asset, the first day on record, and its time scored and at rest on the days that begin in the period."""
+    folder = Folder(state_path)
+    if not any(_rows(folder, "SELECT 1 FROM sqlite_master WHERE name = 'watched'")):  # Format 1 has none.
+        return {}
+    query = """SELECT states.asset, (SELECT min(day) FROM watched WHERE asset = states.asset), total(scored),
+               total(rested) FROM states LEFT JOIN watched ON watched.asset = states.asset AND day >= ? AND day < ?
+               GROUP BY states.asset"""
+    rows = _rows(folder, query, since, until)
+    return {asset: (first, int(scored), int(rested)) for asset, first, scored, rested in rows if first is not None}
 
 
 def read_answer(folder: Folder, request: str) -> bytes | None:

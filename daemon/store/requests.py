@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,7 +13,7 @@ import msgspec
 
 from daemon.store.layout import Folder
 from daemon.store.reading import read_answer
-from forefault.durable import FORMAT, replace_file
+from forefault import durable
 from forefault.errors import ForefaultError
 
 LARGEST_REQUEST = 16_384
@@ -22,7 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    action: Literal["ack", "shelve", "unshelve", "retire"]
+    # The last four are done by the time that the daemon hears of them. It only logs them.
+    action: Literal["ack", "shelve", "unshelve", "retire", "label", "unlabel", "rollback", "promote"]
     asset: Text
     by: Text
     time: int  # When it was asked for.
@@ -53,13 +55,17 @@ def submit(state_path: Path, request: Request, patience: float = 10.0) -> Answer
     except msgspec.ValidationError as error:
         raise ForefaultError(f"The request cannot be taken: {error}.") from None
     name = f"{time.time_ns()}-{os.getpid()}"
-    mask = os.umask(0o022)  # The daemon must be able to read it, whoever wrote it.
+    partial = durable.partial_path(folder.requests)
     try:
-        replace_file(folder.requests / f"{name}.json", content)
+        durable.write_synced(partial, content)
+        partial.chmod(0o644)  # The daemon must be able to read it, whoever wrote it.
+        partial.replace(folder.requests / f"{name}.json")
+        durable.sync_folder(folder.requests)
     except PermissionError:
         raise ForefaultError(f"{folder.requests}: permission denied. Act as the daemon's user, or as root.") from None
     finally:
-        os.umask(mask)
+        with suppress(OSError):
+            partial.unlink()
     deadline = time.monotonic() + patience
     while (answer := read_answer(folder, name)) is None:
         if time.monotonic() > deadline or not folder.in_use():
@@ -83,5 +89,5 @@ def read_request(file: Path) -> Request | None:
         return None
     except (OSError, msgspec.DecodeError, UnicodeError) as error:
         kept = file.replace(file.with_suffix(".refused"))
-        log.error("%s is not a request of format %d (%s), and was set aside.", kept, FORMAT, error)
+        log.error("%s is not a request of format %d (%s), and was set aside.", kept, durable.FORMAT, error)
         return None

@@ -210,6 +210,11 @@ class Store:
         query = "INSERT INTO states VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET view = excluded.view"
         self._change(("state", view.name), query, view.name, now(), msgspec.msgpack.encode(view))
 
+    def count_watched(self, asset: str, day: int, scored: int, rested: int) -> None:
+        update = "scored = scored + excluded.scored, rested = rested + excluded.rested"
+        query = f"INSERT INTO watched VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET {update}"
+        self._change(None, query, asset, day, scored, rested)
+
     def hide(self, asset: str) -> None:
         self._change(("state", asset), "DELETE FROM states WHERE asset = ?", asset)
 
@@ -231,6 +236,8 @@ class Store:
         self._change("old answers", "DELETE FROM answers WHERE time < ?", now() - HOUR)
         self._change("old notices", "DELETE FROM notices WHERE time < ?", oldest)
         self._change("old actions", "DELETE FROM actions WHERE time < ?", oldest)
+        for asset in snapshots:
+            self._change(("old days", asset), "DELETE FROM watched WHERE asset = ? AND day < ?", asset, oldest)
         # By both clocks, so that neither a replayed recording nor a wrong date on a gateway loses its alerts.
         self._change("old alerts", "DELETE FROM alerts WHERE time < ?1 AND recorded < ?1", oldest)
 

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from daemon.mqtt.connecting import check_access
+from daemon.notify import Item, send
 from daemon.survey.summary import describe_skew, some
 from daemon.survey.tally import StreamTally
 from daemon.survey.tap import Tap
 from forefault.display import counted
-from forefault.errors import ModelError
+from forefault.errors import ForefaultError, ModelError
 from forefault.patterns import TopicPattern, covers
 from forefault.settings import Settings
 from forefault.tags import TagMap
@@ -52,6 +53,22 @@ def of_settings(settings: Settings) -> Iterator[CheckFinding]:
         ]:
             text = f"sources[{number}] is never used, since sources[{earlier[0]}] matches first. Swap them."
             yield CheckFinding("problem", "settings", text)
+
+
+def of_notifications(settings: Settings, *, test: bool) -> Iterator[CheckFinding]:
+    if test and not settings.notify:
+        yield CheckFinding("problem", "notify", "The settings have no target to send a test to.")
+    message = Item("test", "Forefault", ["This is a test from forefault check. Alerts will link to the console:"])
+    for name in settings.notify:
+        try:
+            send(settings, name, [message] * test)
+        except ForefaultError as error:
+            yield CheckFinding("problem", "notify", str(error))
+        else:
+            yield CheckFinding("ok", "notify", f"{name} took the test." if test else f"{name}. --notify sends a test.")
+    if settings.notify and not settings.console.exposed:
+        text = f"Links lead to {settings.console.address}, which only this machine can open. Set console.url."
+        yield CheckFinding("caution", "notify", text)
 
 
 def of_state_folder(settings: Settings) -> Iterator[CheckFinding]:

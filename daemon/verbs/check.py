@@ -24,16 +24,17 @@ _COLOURS = {"ok": "green", "caution": "yellow", "problem": "red"}
 @click.command()
 @click.option("--for", "duration", type=DURATION, default="10s", show_default=True, help="The longest to listen.")
 @click.option("--settings-only", is_flag=True, help="Leave the broker and the models alone.")
+@click.option("--notify", "test", is_flag=True, help="Send a test message to each target under notify.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @with_settings
-def check(settings: Settings, duration: int, settings_only: bool, as_json: bool) -> None:
+def check(settings: Settings, duration: int, settings_only: bool, test: bool, as_json: bool) -> None:
     """Validate settings, broker access and models, and look for sensors that a model expects and the stream lacks.
 
     It exits with 1 if it finds a problem, and with 2 if the settings cannot be read. To test its access, it publishes
     one empty message on forefault/check. It is safe beside a running daemon.
     """
     found = []
-    for finding in _findings(settings, duration, settings_only):
+    for finding in _findings(settings, duration, settings_only, test):
         found.append(finding)
         if not as_json:
             level = click.style(finding.level.ljust(8), fg=_COLOURS[finding.level])
@@ -45,7 +46,7 @@ def check(settings: Settings, duration: int, settings_only: bool, as_json: bool)
         raise SystemExit(1)
 
 
-def _findings(settings: Settings, duration: int, settings_only: bool) -> Iterator[CheckFinding]:
+def _findings(settings: Settings, duration: int, settings_only: bool, test: bool) -> Iterator[CheckFinding]:
     from daemon.formats.routes import Router
     from daemon.mqtt.connecting import BrokerError, probe
     from daemon.survey import findings
@@ -53,6 +54,7 @@ def _findings(settings: Settings, duration: int, settings_only: bool) -> Iterato
     from daemon.survey.tap import Tap
 
     yield from findings.of_settings(settings)
+    yield from findings.of_notifications(settings, test=test)
     if settings_only:
         return
     layouts: dict[str, Layout] = {}

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from forefault.settings.console import ConsoleSettings, NotifySettings
 from forefault.settings.model import ModelSettings, TrainingSettings
 from forefault.settings.monitoring import AlertSettings, RunningSettings, SensorSettings, StreamSettings
 from forefault.settings.refresh import HistorySettings, RefreshSettings
@@ -54,6 +55,8 @@ class Settings(AssetSettings, frozen=True, dict=True):
     mqtt: MqttSettings = MqttSettings()
     metrics: MetricsSettings = MetricsSettings()
     daemon: DaemonSettings = DaemonSettings()
+    console: ConsoleSettings = ConsoleSettings()
+    notify: dict[str, NotifySettings] = msgspec.field(default_factory=dict)
     sources: tuple[SourceSettings, ...] = DEFAULT_SOURCES
     tags: TagSettings = TagSettings()
     limits: LimitSettings = LimitSettings()
@@ -64,6 +67,12 @@ class Settings(AssetSettings, frozen=True, dict=True):
     # Where these settings came from; `settings_from` fills it in.
     origin: Any = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, target in self.notify.items():
+            if unknown := [group for group in target.groups if group not in self.groups]:
+                raise ValueError(f"notify.{name}.groups: there is no group {unknown[0]} under groups")
+
     @property
     def state_path(self) -> Path:
         chosen = self.state_dir or os.environ.get("STATE_DIRECTORY")
@@ -73,11 +82,14 @@ class Settings(AssetSettings, frozen=True, dict=True):
         """A file named in the settings. A relative name starts from the configuration file's folder."""
         return (self.origin.folder if self.origin else Path()) / Path(written).expanduser()
 
-    def for_asset(self, asset: str) -> AssetSettings:
-        """The defaults, then each group that matches in the order written, then the asset's own entry."""
-        groups = tuple(
+    def groups_of(self, asset: str) -> tuple[str, ...]:
+        return tuple(
             name for name, group in self.groups.items() if any(fnmatchcase(asset, glob) for glob in group["match"])
         )
+
+    def for_asset(self, asset: str) -> AssetSettings:
+        """The defaults, then each group that matches in the order written, then the asset's own entry."""
+        groups = self.groups_of(asset)
         key = (groups, asset if asset in self.assets else None)
         if key not in self._resolved:
             layers = [self.groups[name] for name in groups] + [self.assets.get(asset, {})]

@@ -73,7 +73,7 @@ def test_models_of_which_no_live_asset_has_one_are_a_problem(cli, broker, store,
 
 def test_model_that_does_not_fit_or_is_damaged_is_a_problem(cli, broker, store):
     assert "window" in check(cli, broker.port, "window=1h", status=1)
-    next(store.folder("pump-7").glob("v1/*.safetensors")).write_bytes(b"x")
+    (store.folder("pump-7") / "v1" / "weights.safetensors").write_bytes(b"x")
     assert "checksum" in check(cli, broker.port, status=1)
 
 
