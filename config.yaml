@@ -23,6 +23,15 @@ metrics:
   host: 127.0.0.1
   port: 9464
 
+console:
+  port: 8464
+  # url: https://forefault.plant.example   # As people reach it, and as messages link to it.
+  # proxy: true                            # Or host: 0.0.0.0, with cert_file and key_file.
+
+# notify:
+#   maintenance: {url_file: notify/mail}   # The file holds one Apprise URL, as in mailtos://...
+#   on-call: {url_file: notify/sms, severity: critical, groups: [feed-pumps]}
+
 # A group overrides the defaults for the assets that it matches.
 groups:
   feed-pumps:

@@ -74,7 +74,7 @@ class Show:
         with EmbeddedBroker() as port:
             access = (f"mqtt.host={HOST}", f"mqtt.port={port}", "mqtt.protocol=3.1.1")
             link = load_settings(None, access)
-            with listening(link) as audience, self._stage.daemon(access) as daemon:
+            with listening(link) as audience, self._stage.serving("run", access) as daemon:
                 self._print(f"The real daemon, with a built-in broker on {HOST}:{port}.\n")
                 with Live(console=self._console, auto_refresh=False, transient=True) as live:
                     _Stream(self._story, audience, daemon, live, self._stage.log).play(link, self._speed, step)
@@ -95,7 +95,7 @@ class Show:
         )
         self._console.print("\nTry next:")
         config = shlex.quote(str(self._stage.config))
-        self._print(f"forefault alerts --config {config}\nforefault train YOUR-EXPORT.csv")
+        self._print(f"forefault demo --console\nforefault alerts --config {config}\nforefault train YOUR-EXPORT.csv")
 
     def _heading(self, number: int, title: str, command: str = "") -> None:
         typed = f"   $ forefault {command}" if command else ""

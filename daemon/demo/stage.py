@@ -22,7 +22,7 @@ CONFIG = "demo.yaml"
 _BANNER = "# Written by `forefault demo`, which replaces this file and the state folder each time it runs.\n"
 # A real installation's settings and password are not for the demo.
 _NOT_INHERITED = ("FOREFAULT_", "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET", "WATCHDOG_")
-_OWN_NAMES = (CONFIG, EVENTS, "state", "normal", "daemon.log")
+_OWN_NAMES = (CONFIG, EVENTS, "state", "normal", "daemon.log", "console.log")
 _PATIENCE = 30  # seconds
 
 
@@ -71,10 +71,10 @@ class Stage:
         return output
 
     @contextmanager
-    def daemon(self, link: Sequence[str]) -> Iterator[subprocess.Popen[str]]:
-        """`link` holds the settings that lead to the broker."""
-        with self.log.open("w") as log:
-            child = self._start(["run"], [*link, "metrics.port=0"], stdout=log.fileno(), stderr=log.fileno())
+    def serving(self, verb: str, link: Sequence[str]) -> Iterator[subprocess.Popen[str]]:
+        """Run the daemon or the console. `link` holds the settings that lead to the broker."""
+        with (self.log if verb == "run" else self.folder / f"{verb}.log").open("w") as log:
+            child = self._start([verb], [*link, "metrics.port=0"], stdout=log.fileno(), stderr=log.fileno())
         try:
             yield child
         finally:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from daemon.store.reading import LoggedAlert, Status
 from daemon.view import AssetView, OpenAlert
-from forefault.times import DAY, WEEK
+from forefault.labels import Label
+from forefault.times import DAY, WEEK, parse_time
 
 STALE_AFTER = DAY  # An alert that stands for longer has stopped informing anyone.
 SHORTEST_FOR_A_RATE = DAY
@@ -26,6 +27,10 @@ class Life:
     summary: str  # As it was raised, or last escalated.
     published: bool
     historical: bool
+    since: int  # When its readings first strayed.
+    model: str | None  # The version that raised it.
+    sensors: tuple[str, ...]  # Worst first.
+    ending: str = ""  # The sentence with which it cleared.
     cleared: int | None = None
     acknowledged: int | None = None
     acknowledged_by: str | None = None
@@ -37,19 +42,29 @@ def lives(log: Iterable[LoggedAlert]) -> list[Life]:
     for entry in log:
         message = entry.message
         life, event = found.get(message["id"]), message["event"]
+        sensors = tuple(sensor["name"] for sensor in message["sensors"])
         if event == "raised":
             identity = message["id"], message["asset"], message["kind"], entry.time
-            historical = message["historical"]
-            found[message["id"]] = Life(*identity, message["severity"], message["summary"], sent(entry), historical)
+            told = message["severity"], message["summary"], sent(entry), message["historical"]
+            found[message["id"]] = Life(*identity, *told, parse_time(message["since"]), message["model"], sensors)
         elif life is None:
             continue
         elif event == "escalated":
             life.severity, life.summary = message["severity"], message["summary"]
+            life.sensors = tuple(dict.fromkeys(sensors + life.sensors))
         elif event == "acknowledged":
             life.acknowledged, life.acknowledged_by = entry.time, message.get("by")
         elif event == "cleared":
-            life.cleared = entry.time
+            life.cleared, life.ending = entry.time, message["summary"]
     return sorted(found.values(), key=lambda life: life.raised)
+
+
+def verdict_of(life: Life, labels: Sequence[Label]) -> Label | None:
+    """The latest label that is about this alert, or about a period in which it began."""
+    for label in reversed(labels if life.kind != "no_data" else ()):
+        if label.alert == life.id or (not label.alert and label.start <= life.since < label.end):
+            return label
+    return None
 
 
 def sent(entry: LoggedAlert) -> bool:

@@ -55,7 +55,7 @@ def alerts(
     if (sheet in ("actions", "notices") and (kind or only_open)) or (sheet == "notices" and assets):
         raise SettingsError(f"--{sheet} can be narrowed only by time{' and asset' * (sheet == 'actions')}.")
     moment = now()
-    since, until = _moment(start, settings, "--from", moment), _moment(end, settings, "--until", moment)
+    since, until = moment_option(start, settings, "--from", moment), moment_option(end, settings, "--until", moment)
     if since is not None and until is not None and since >= until:
         raise SettingsError("--from must be earlier than --until.")
     status = read_status(settings.state_path, moment)
@@ -69,7 +69,7 @@ def alerts(
         click.echo(listing.as_json() if as_json else "\n".join(listing.as_text(limit, settings.timezone)))
 
 
-def _moment(text: str | None, settings: Settings, option: str, moment: int) -> int | None:
+def moment_option(text: str | None, settings: Settings, option: str, moment: int) -> int | None:
     try:
         return moment - Duration.parse(text)
     except ValueError:

@@ -1,11 +1,14 @@
 import json
 import re
+import signal
 import subprocess
 import sys
+import urllib.request
 
 import numpy as np
 import pytest
 
+from daemon.console.accounts import Accounts
 from daemon.demo.plant import CYCLE, FAILING, PUMPS, plant, recurring_failure
 from daemon.demo.stage import Stage
 from daemon.store.layout import Folder
@@ -14,6 +17,8 @@ from forefault.errors import ForefaultError
 from forefault.simulation import START
 from forefault.times import HOUR, MINUTE, Duration, now
 from tests.support.broker import Broker, wait_for
+
+LINEAR = "model.architecture=linear"
 
 
 def test_demo_warns_hours_ahead_through_the_real_daemon_and_leaves_the_report(cli, tmp_path, monkeypatch):
@@ -79,3 +84,18 @@ def test_endless_plant_sends_its_last_hour_and_carries_on_after_a_broker_restart
     times = sorted({message["ts"] for message in heard.json("pump-1")})
     assert set(np.diff(times)) == {10_000}
     assert times[-1] - times[0] > 58 * MINUTE
+
+
+def test_demo_with_the_console_leaves_a_plant_to_click_through(tmp_path):
+    line = [sys.executable, "-m", "forefault", "demo", "--console", "--out", tmp_path, "--set", LINEAR]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            address, password = next(
+                filter(None, (re.match(r"Open (\S+) .* (\S+)$", said) for said in demo.stdout))
+            ).groups()
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as inbox:
+                assert set(re.findall(r"<b>(pump-\d)</b>", inbox.read().decode())) == {"pump-2", "pump-3"}
+            assert Accounts(tmp_path / "state").sign_in("demo", password, HOUR)
+        finally:
+            demo.send_signal(signal.SIGINT)
+    assert (demo.returncode, Folder(tmp_path / "state").in_use()) == (0, False)

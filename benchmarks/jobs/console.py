@@ -1,0 +1,108 @@
+"""Each page of the console, with 2,000 assets and a year of 1-minute readings, of alerts and of verdicts."""
+
+from __future__ import annotations
+
+import random
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+
+from benchmarks.bench import FOREFAULT, Bench
+from benchmarks.figures import Figure
+from daemon.store.reading import Pulse
+from daemon.store.writing import Store, open_store
+from daemon.view import AssetView, OpenAlert, SensorView
+from forefault import durable
+from forefault.history import HistoryWriter
+from forefault.labels import Label, Labels
+from forefault.pipeline.messages import Alert, SensorEvidence, encode
+from forefault.settings.refresh import HistorySettings
+from forefault.simulation import pump, write_csv
+from forefault.times import DAY, HOUR, WEEK, format_time, now
+
+YEAR = 365 * DAY
+ALERTS_A_YEAR = 13  # Of each asset.
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    end, names = now() // HOUR * HOUR, [f"pump-{number}" for number in range(bench.sized(2000))]
+    bench.forefault("train", write_csv(pump(WEEK, start=end - YEAR - WEEK), bench.work / "pump-0.csv"))
+    with closing(HistoryWriter(bench.state, HistorySettings())) as history:
+        history.add("pump-0", pump(YEAR, start=end - YEAR))
+        history.flush()
+    for name in names[1:]:  # Only the first is opened. The others are there to be listed.
+        for folder in (bench.state / "models", bench.state / "history" / "readings"):
+            (folder / name).symlink_to("pump-0")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    line = [*FOREFAULT, "console", "--state-dir", bench.state, "--set", f"console.port={port}"]
+    with open_store(bench.state) as store:
+        for name in names:
+            _add_year(store, Labels(bench.state), name, end)
+        store.commit()
+        with subprocess.Popen(line, stderr=subprocess.DEVNULL) as console:
+            try:
+                yield from _pages(store, port)
+            finally:
+                console.terminate()
+
+
+def _pages(store: Store, port: int) -> Iterator[Figure]:
+    for _ in range(100):
+        with suppress(ConnectionRefusedError):
+            _seconds(port, "/charts?name=pump-0&last=1h")  # It answers once torch is loaded.
+            break
+        time.sleep(0.2)
+    for title, path, limit in (
+        ("Inbox", "/", 1),
+        ("Fleet", "/fleet?q=pump", 1),
+        ("Alert", "/alerts/pump-0-12", 1),
+        ("Alert, its charts", "/charts?alert=pump-0-12", 1),
+        ("Asset", "/asset?name=pump-0&last=365d", 1),
+        ("Asset, charts of a day", "/charts?name=pump-0&last=1d", 1),
+        ("Asset, charts of a week", "/charts?name=pump-0&last=7d", 1),
+        ("Asset, charts of a year", "/charts?name=pump-0&last=365d", 1),
+        ("Report of a month", "/report", 1),
+        ("Report of a year", "/report?last=365d", 1),
+    ):
+        store.remember("pulse", Pulse(now(), connected=True))
+        store.commit()
+        yield Figure(title, sorted(_seconds(port, path) for _ in range(5))[2], "s", limit=limit)
+
+
+def _seconds(port: int, path: str) -> float:
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        start = time.perf_counter()
+        connection.request("GET", path)
+        reply = connection.getresponse()
+        assert reply.read() and reply.status == 200, path
+        return time.perf_counter() - start
+
+
+def _add_year(store: Store, labels: Labels, name: str, end: int) -> None:
+    """Most alerts have a verdict, and the last stands on one asset in ten."""
+    draw, given, standing = random.Random(name), [], ()
+    summary = f"{name}: vibration is 2.21 mm/s, expected 1.69 mm/s at this load (6.9σ since 10:35 UTC)."
+    for number in range(ALERTS_A_YEAR):
+        id, since = f"{name}-{number}", end - (ALERTS_A_YEAR - number - 1) * 4 * WEEK - draw.randrange(3 * HOUR, DAY)
+        stands = number == ALERTS_A_YEAR - 1 and name.endswith("0")
+        standing = (OpenAlert(id, "anomaly", "warning", since, summary),) * stands
+        for seq, event in enumerate(("raised", "acknowledged", "cleared")[: 1 if stands else 3]):
+            alert = Alert(
+                **{"id": id, "seq": seq + 1, "asset": name, "kind": "anomaly", "event": event, "severity": "warning"},
+                **{"time": format_time(since + seq * HOUR), "since": format_time(since), "threshold": 3.0},
+                **{"model": "v1", "summary": summary, "sensors": (SensorEvidence("vibration", 2.2, 1.7, "mm/s", 1),)},
+            )
+            store.log_alert(name, alert.moment, encode(alert), shadow=False)
+        if not stands and (kind := draw.choice(["faulty", "instrument", "normal", "normal", None])):
+            given.append(Label(number=number + 1, kind=kind, start=since, end=since + 2 * HOUR, alert=id))
+    durable.replace_file(labels._path(name), durable.as_json({"format": 1, "asset": name, "labels": given}))
+    for day in range(end // DAY * DAY - YEAR, end, DAY):
+        store.count_watched(name, day, 20 * HOUR, 3 * HOUR)
+    sensors = tuple(SensorView(f"sensor_{number}", "bar", 1.0, 1.0, 0.1) for number in range(10))
+    times = {"first_reading": end - YEAR, "last_reading": end, "last_heard": end}
+    state = "alerting" if standing else "normal"
+    store.show(AssetView(name, state, summary, 3.0, draw.random(), standing, sensors, model="v1", **times))

@@ -1,0 +1,152 @@
+"""Put the console together, and serve it."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import gc
+import gzip
+import logging
+import re
+import secrets
+import socket
+import ssl
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import Any
+
+import hypercorn
+import hypercorn.asyncio
+import jinja2
+from flask import Flask, Response, g, render_template, request
+from markupsafe import Markup, escape
+from msgspec.structs import replace
+from werkzeug.exceptions import HTTPException
+
+from daemon.console.access import Attempts, access
+from daemon.console.acting import Effects, acting
+from daemon.console.pages import pages
+from daemon.observe.logs import set_up_logging
+from daemon.observe.systemd import Notifier
+from forefault.display import counted, local_time, rough
+from forefault.errors import ForefaultError, SettingsError
+from forefault.pipeline.alerts.wording import figure
+from forefault.settings import Settings, reload_settings
+from forefault.times import in_zone
+from lstm_model.reports import page
+
+log = logging.getLogger(__name__)
+
+_LARGEST_FORM = 64 << 10
+_SHARED = {"page.css": "text/css", "page.js": "text/javascript", page.LIBRARY: "text/javascript"}
+
+
+def create_app(settings: Settings) -> Flask:
+    app = Flask(__name__)
+    app.secret_key = secrets.token_bytes(32)  # It signs only the message that follows an action.
+    app.config.update(SESSION_COOKIE_NAME=f"forefault-{settings.console.port}-message", SESSION_COOKIE_SAMESITE="Lax")
+    app.extensions.update(attempts=Attempts(), effects=Effects(settings))
+    app.jinja_loader = jinja2.FileSystemLoader([f"{app.root_path}/templates", page.FOLDER])
+    app.jinja_env.trim_blocks = True
+    app.jinja_env.filters.update(
+        cell=page.cell_text,
+        code=lambda text: Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text))),
+        counted=counted,
+        figure=figure,
+        rough=rough,
+        when=lambda moment: local_time(moment, g.zone),
+        field=lambda moment: f"{in_zone(moment, g.zone):%Y-%m-%dT%H:%M}",
+    )
+    # Plotly adds a style sheet for maps, which the content policy would refuse, unless an element has its id.
+    app.jinja_env.globals["unwanted"] = re.findall(r'getElementById\("(\w{64})"\)', page.library().decode())
+    latest = _Latest(settings)
+
+    @app.before_request
+    def begin() -> None:
+        g.settings = latest.settings()
+        g.zone = g.settings.timezone
+
+    @app.get("/shared/<any('page.css', 'page.js', 'plotly.min.js'):name>")
+    def shared(name: str) -> Any:
+        content, headers = _shared(name), {"Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
+        if "gzip" in request.accept_encodings:
+            response = Response(content, mimetype=_SHARED[name], headers=headers | {"Content-Encoding": "gzip"})
+        else:
+            response = Response(gzip.decompress(content), mimetype=_SHARED[name], headers=headers)
+        response.add_etag()
+        return response.make_conditional(request)
+
+    @app.errorhandler(Exception)
+    def failed(error: Exception) -> tuple[str, int]:
+        if isinstance(error, HTTPException):
+            text, status = error.description, error.code or 500
+        elif isinstance(error, ForefaultError | OSError) and g.get("may_read"):
+            text, status = str(error), 400 if isinstance(error, SettingsError) else 500
+        else:
+            log.error("%s failed.", request.path, exc_info=error)
+            text, status = "The console's log has the cause. Scoring and alerts do not depend on the console.", 500
+        return render_template("error.html", text=text, status=status), status
+
+    for part in (access, pages, acting):
+        app.register_blueprint(part)
+    return app
+
+
+@functools.cache
+def _shared(name: str) -> bytes:
+    return gzip.compress(page.library() if name == page.LIBRARY else (page.FOLDER / name).read_bytes(), 4, mtime=0)
+
+
+class _Latest:
+    """Follows the configuration file, so that a verdict is worked out under the daemon's settings.
+
+    Those under `console` stay as they were, since they say how far the open socket can be trusted.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._changed = settings, 0
+
+    def settings(self) -> Settings:
+        with suppress(OSError, SettingsError):  # The daemon reports them.
+            if (file := self._settings.origin.file) and (changed := file.stat().st_mtime_ns) != self._changed:
+                self._changed = changed
+                self._settings = replace(reload_settings(self._settings), console=self._settings.console)
+        return self._settings
+
+
+def serve(settings: Settings) -> None:
+    """Until SIGTERM or Ctrl-C."""
+    console, config = settings.console, hypercorn.Config()
+    config.wsgi_max_body_size, config.include_server_header, config.alpn_protocols = _LARGEST_FORM, False, ["http/1.1"]
+    config.read_timeout, config.errorlog = 60, logging.getLogger("hypercorn")
+    config.errorlog.setLevel(logging.WARNING)
+    if console.cert_file:
+        config.certfile = str(settings.path(console.cert_file))
+        config.keyfile = str(settings.path(console.key_file or console.cert_file))
+        try:
+            config.create_ssl_context()
+        except (OSError, ssl.SSLError) as error:
+            raise SettingsError(f"console.cert_file and key_file must be a readable pair, in PEM: {error}.") from None
+    try:
+        family = socket.AF_INET6 if ":" in console.host else socket.AF_INET
+        listener = socket.create_server((console.host, console.port), family=family)
+    except OSError as error:
+        raise ForefaultError(f"The console cannot listen: {error.strerror}. Set console.host or port.") from None
+    console = replace(console, port=listener.getsockname()[1])
+    set_up_logging(settings.daemon.log_format, settings.daemon.log_level)
+    config.bind = [f"fd://{listener.detach()}"]
+    app = create_app(replace(settings, console=console))
+
+    def whole(environ: dict[str, Any], start: Any) -> Iterable[bytes]:
+        """Hypercorn sends no headers for a body of no parts, as that of a 304 is."""
+        body: Any = app(environ, start)
+        with closing(body):
+            return [b"".join(body)]
+
+    log.info("The console is at %s, on %s.", console.address, settings.state_path)
+    gc.set_threshold(50_000)  # A year's report makes many objects and no cycles, and searching torch's is slow.
+    Notifier().ready()
+    with asyncio.Runner() as runner:
+        runner.get_loop().set_default_executor(ThreadPoolExecutor(32))  # Charts queue, and no page waits behind them.
+        runner.run(hypercorn.asyncio.serve(whole, config, mode="wsgi"))

@@ -1,0 +1,168 @@
+"""The charts of an alert or a period. Expected values are not stored, so a model is run over history again."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from daemon.operator.log import Life
+from forefault.errors import ModelError
+from forefault.history import History
+from forefault.labels import Labels
+from forefault.periods import Period
+from forefault.pipeline.alerts.wording import Wording
+from forefault.pipeline.decisions import Decisions
+from forefault.pipeline.grid import finest_period
+from forefault.readings import Readings
+from forefault.settings import Settings
+from forefault.times import format_duration
+from lstm_model.reports import charts
+from lstm_model.reports.charts import Chart, Shape
+from lstm_model.reports.page import Section
+from lstm_model.versions import ModelStore
+
+MOST_DECISIONS = 4500  # A longer period shows its readings alone.
+_SLOTS = 1500
+_SMALL = 160  # The height of a chart that has no room for a legend.
+_MOST_SENSORS, _MOST_AROUND = 24, 12
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Trends:
+    """One asset over one period."""
+
+    def __init__(self, settings: Settings, asset: str, period: Period, version: str | None = None) -> None:
+        self.period, self._own, self._store = period, settings.for_asset(asset), ModelStore(settings.state_path)
+        self.decisions, self.context, self.note = Decisions.none(()), list[str](), ""
+        self._extremes: dict[str, list[np.ndarray]] = defaultdict(list)
+        history = History(settings.state_path)
+        self._units = history.units(asset)
+        with _ONE_AT_A_TIME:
+            if not self._replay(history, asset, version):
+                for _ in self._noting(history.chunks(asset, *period)):
+                    pass
+        self.sensors = list(dict.fromkeys([*self.decisions.sensors, *self._extremes])) if self._extremes else []
+
+    def _replay(self, history: History, asset: str, version: str | None) -> bool:
+        from forefault.tables.thinning import thinned_chunks
+        from lstm_model.refresh.replay import replay
+
+        (start, end), own = self.period, self._own
+        if not self._store.versions(asset):
+            return False
+        try:
+            model = self._store.load(asset, version if version in self._store.versions(asset) else None)
+        except ModelError as error:
+            self.note = f"Only readings are shown. {error}"
+            return False
+        self._units |= model.units
+        if end - start > MOST_DECISIONS * model.layout.step:
+            longest = format_duration(MOST_DECISIONS * model.layout.step // model.layout.window * model.layout.window)
+            self.note = f"Only readings are shown. A period of up to {longest} has what was expected too."
+            return False
+        self.note = f"Expected values are those of model {model.version}"
+        self.note += f", since {version}, which raised it, has gone." if version not in (None, model.version) else "."
+        if any(allowance.sensor for allowance in model.description.allowances):
+            self.note += " Within what was labelled normal, it expects what it observes."
+        self.context = [one.name for one in model.layout.sensors if one.role_under(own) == "context"]
+        # The expected value follows slow drift, and needs a run-up to find where that stood.
+        begin = start - round(3 * model.description.parameters.drift_windows) * model.layout.window
+        begin = max(begin, min(model.period_trained[1], start))
+        chunks = history.chunks(asset, begin - 8 * model.layout.window, end)
+        known = (chunk.select(model.layout.names) for chunk in self._noting(chunks))
+        readings = Readings.join(list(thinned_chunks(known, finest_period(own), own)))
+        if len(readings) and (run := replay(model, readings, own, begin)):
+            self.decisions = run.decisions[(run.decisions.times >= start) & (run.decisions.times <= end)]
+        return True
+
+    def _noting(self, chunks: Iterable[Readings]) -> Iterator[Readings]:
+        """Keep each sensor's lowest and highest reading in each slot of time, so that no spike is lost."""
+        start, end = self.period
+        for chunk in chunks:
+            if len(shown := chunk[int(chunk.times.searchsorted(start)) :]):
+                firsts = np.flatnonzero(np.diff((shown.times - start) * _SLOTS // (end - start), prepend=-1))
+                values = np.where(np.isinf(shown.values), np.nan, shown.values)
+                ends = np.stack([np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)], axis=1)
+                for name, own in zip(shown.sensors, ends.reshape(-1, len(shown.sensors)).T, strict=True):
+                    self._extremes[name].append(np.stack([shown.times[firsts].repeat(2), own])[:, ~np.isnan(own)])
+            yield chunk
+
+    def sensor(self, name: str, shapes: Sequence[Shape], height: int = 190) -> Chart:
+        times, values = np.concatenate([np.empty((2, 0)), *self._extremes.get(name, ())], axis=1)
+        if len(self.decisions) and name in self.decisions.sensors and name not in self.context:
+            traces = charts.against_expected(self.decisions, self.decisions.sensors.index(name))
+            faint = charts.line("readings", times.astype(np.int64), values, "#b8c4d6", width=1)
+            traces.insert(0, faint | {"showlegend": False})
+        else:
+            traces = [charts.line("readings", times.astype(np.int64), values)]
+        own = self._own.sensor(name)
+        limits = [charts.level(limit, "limit") for limit in (own.low_limit, own.high_limit) if limit is not None]
+        pace = float(np.median(np.diff(times[::2]))) if len(times) > 2 else 0
+        return self._chart(name, name, traces, [*shapes, *limits], height, pace)
+
+    def deviation(self, name: str, shapes: Sequence[Shape]) -> list[Chart]:
+        if name not in self.decisions.sensors or not len(decisions := self.decisions):
+            return []
+        times, column = decisions.times, decisions.sensors.index(name)
+        normal = charts.around("normal", times, np.zeros(len(times)), decisions.tolerance[:, column])
+        line = charts.line("deviation", times, (decisions.observed - decisions.expected)[:, column])
+        return [self._chart(f"{name} minus expected", name, [normal, line], shapes, 190)]
+
+    def score(self, shapes: Sequence[Shape]) -> list[Chart]:
+        line, threshold = charts.line("score", self.decisions.times, self.decisions.score), self._own.threshold
+        level = charts.level(threshold, f"threshold {threshold:g}σ", side="below")
+        return [self._chart("Score (σ)", "", [line], [*shapes, level], 190)] if len(self.decisions) else []
+
+    def _chart(self, title: str, name: str, traces: list, shapes: Sequence[Shape], high: int, pace: float = 0) -> Chart:
+        unit, (start, end) = Wording(self._own, self._units).unit(name), self.period
+        gap = round(max(self._own.window, 3 * pace, 3 * (end - start) / _SLOTS))
+        layout = {
+            "shapes": list(shapes),
+            "xaxis": {"range": [start, end]},
+            "showlegend": len(traces) > 1 and high > _SMALL,
+        }
+        return Chart(f"{title} ({unit})" if unit else title, traces, layout, high, timeline=True, gap=gap)
+
+
+def of_alert(settings: Settings, life: Life, present: int) -> list[Section]:
+    """The first section is the evidence against the worst sensor."""
+    own, end = settings.for_asset(life.asset), life.cleared or present
+    longest = MOST_DECISIONS * own.step
+    before = min(max(24 * own.window, 2 * (end - life.since)), longest // 3)
+    last = max(min(end + before // 4, present, life.since + longest // 2), life.raised)
+    trends = Trends(settings, life.asset, (life.since - before, last + before // 40), life.model)
+    if not trends.sensors:
+        return [Section("Readings", ["History has no readings from the time of this alert."])]
+    shapes = [charts.band(life.since, max(min(end, last), life.since), opacity=0.08), charts.mark(life.raised, "alert")]
+    blamed = list(life.sensors) or trends.sensors[:1]
+    first, *others = ([trends.sensor(name, shapes, 240), *trends.deviation(name, shapes)] for name in blamed)
+    rest = sorted((name for name in trends.sensors if name not in blamed), key=lambda name: name not in trends.context)
+    around = [trends.sensor(name, shapes, _SMALL) for name in rest[:_MOST_AROUND]]
+    hint = [f"The first are context, which is never blamed: {', '.join(trends.context)}."] * bool(trends.context)
+    sections = [
+        Section("Observed against expected" if len(first) > 1 else "Readings", [*first, trends.note]),
+        Section("Also to blame", [chart for pair in others for chart in pair], 2),
+        Section("What else was going on", around and [*hint, *around], 2),
+    ]
+    return [section for section in sections if section.parts]
+
+
+def of_period(settings: Settings, asset: str, period: Period, sensor: str | None) -> list[Section]:
+    trends, (start, end) = Trends(settings, asset, period), period
+    if not trends.sensors:
+        return [Section("History", ["There are no readings in this period. Choose another."])]
+    alerts = [(one.start, one.end or end) for one in History(settings.state_path).alerts(asset)]
+    shapes = [charts.band(*span, opacity=0.08) for span in alerts if span[0] < end and span[1] > start][-100:]
+    for label in [one for one in Labels(settings.state_path).of(asset) if one.start < end and one.end >= start][-50:]:
+        colour = charts.GREEN if label.kind == "normal" else charts.INK
+        shapes.append(charts.band(label.start, label.end, colour, 0.6) | {"y1": 0.03})
+        shapes.append(charts.mark(max(label.start, start), label.kind, colour))
+    names = [sensor] if sensor in trends.sensors else trends.sensors[:_MOST_SENSORS]
+    more = f" Sensors shown: {len(names)} of {len(trends.sensors)}." * (len(names) < len(trends.sensors))
+    parts = [*trends.score(shapes), *(trends.sensor(name, shapes) for name in names)]
+    parts += trends.deviation(names[0], shapes) if len(names) == 1 else []
+    first = Section("History", [parts[0], f"Shaded: an alert stood. Bar: a label. {trends.note}{more}"])
+    return [first, Section("Sensors", parts[1:])] if parts[1:] else [first]

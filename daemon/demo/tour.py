@@ -1,0 +1,78 @@
+"""`demo --console`: a plant that goes on running, with something to decide on each of its pumps."""
+
+from __future__ import annotations
+
+import secrets
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from daemon.console.accounts import Accounts
+from daemon.demo.audience import listening
+from daemon.demo.broker import HOST, EmbeddedBroker
+from daemon.demo.plant import FAILING, PUMPS, plant
+from daemon.demo.stage import Stage
+from daemon.replay import messages_of
+from daemon.replay.publisher import publishing
+from forefault.errors import ForefaultError
+from forefault.readings import Readings
+from forefault.settings import load_settings
+from forefault.simulation import BearingFailure, pump, with_offset, write_csv
+from forefault.times import DAY, HOUR, MINUTE, WEEK, now
+
+PAST = 3 * DAY  # Streamed at once, so that there is history to look at.
+_ACCOUNT = "demo"
+_INVITATION = """
+Open {address} and sign in as {account}, with the password {password}
+
+  pump-3  has a bearing that is failing. Look at the evidence, and call it a real fault.
+  pump-2  runs warmer since a sound cover was fitted. Call it normal, and its alert ends.
+  pump-1  is healthy, and pump-4 is new and still learning.
+
+Then see the report. Ctrl-C ends the demo."""
+
+
+def _readings(start: int, end: int, opened: int) -> dict[str, Readings]:
+    """What the pumps send in a period, for a demo that was `opened` at some time."""
+    bearing = BearingFailure(opened - 4 * HOUR, opened + 6 * HOUR, repaired=opened + 7 * HOUR)
+    pumps = plant(start, end - start, MINUTE, bearing)
+    pumps[FAILING] = with_offset(pumps[FAILING], "vibration", 0.8, opened - 50 * HOUR, opened - 49 * HOUR)
+    pumps["pump-2"] = with_offset(pumps["pump-2"], "bearing_temp", 7, opened - 3 * HOUR)
+    return pumps | {"pump-4": pump(end - start, seed=4, start=start).between(opened - 2 * DAY, None)}
+
+
+def run_tour(folder: Path, overrides: Sequence[str]) -> None:
+    stage, opened, password = Stage(folder, overrides), now() // MINUTE * MINUTE, secrets.token_hex(6)
+    normal = plant(opened - PAST - WEEK, WEEK, MINUTE)
+    with stage.cleared(PUMPS, normal[FAILING].sensors), EmbeddedBroker() as port:
+        click.echo(f"Training on a healthy week of {len(PUMPS)} simulated pumps.")
+        for name, readings in normal.items():
+            write_csv(readings, folder / "normal" / f"{name}.csv")
+        stage.run("train", "normal")
+        Accounts(folder / "state").set(_ACCOUNT, "operator", password)
+        with socket.create_server((HOST, 0)) as free:
+            access = [f"console.port={free.getsockname()[1]}", *overrides]
+        access += [f"mqtt.host={HOST}", f"mqtt.port={port}", "mqtt.protocol=3.1.1"]
+        link, sent, invited = load_settings(None, access), opened - PAST, False
+        with (
+            listening(link) as audience,
+            stage.serving("run", access) as daemon,
+            stage.serving("console", access) as console,
+            publishing(link) as publisher,
+        ):
+            click.echo("Streaming their last three days through the real daemon.")
+            while daemon.poll() is None and console.poll() is None:
+                news = list(audience.news())
+                if audience.online and (due := min(now() // MINUTE * MINUTE + MINUTE, sent + PAST + HOUR)) > sent:
+                    for message in messages_of(_readings(sent, due, opened)):
+                        publisher.send(message)
+                    sent = due
+                if invited:
+                    for heard in news:
+                        click.echo(f"{heard.alert.event.capitalize()}: {heard.alert.summary}")
+                elif invited := all(audience.reached(name) >= opened for name in PUMPS):
+                    click.echo(_INVITATION.format(address=link.console.address, account=_ACCOUNT, password=password))
+                publisher.idle(0.2)
+    raise ForefaultError(f"The {'console' if console.returncode else 'daemon'} has stopped. See its log in {folder}.")

@@ -1,0 +1,105 @@
+"""forefault console, accounts and report"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from daemon.verbs.alerts import moment_option
+from forefault.cli import say, with_settings
+from forefault.errors import SettingsError
+from forefault.names import printable
+from forefault.times import now
+
+if TYPE_CHECKING:
+    from daemon.console.accounts import Role
+    from forefault.settings import Settings
+
+
+@click.command()
+@with_settings
+def console(settings: Settings) -> None:
+    """Serve the operators' web pages, on console.host and console.port.
+
+    On loopback they can be read without an account. To act, make one with `forefault accounts add`.
+    """
+    from daemon.console.server import serve
+
+    serve(settings)
+
+
+@click.group()
+def accounts() -> None:
+    """Add, list or remove the console's accounts. A running console follows at once."""
+
+
+@accounts.command()
+@click.argument("name")
+@click.option("--role", type=click.Choice(["viewer", "operator"]), required=True, help="Only an operator may act.")
+@with_settings
+def add(settings: Settings, name: str, role: Role) -> None:
+    """Make an account, or give one a new password and role. The password is asked for, or read from a pipe."""
+    from daemon.console.accounts import Accounts, plain
+
+    if sys.stdin.isatty():
+        password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+    else:
+        password = sys.stdin.readline().rstrip("\r\n")
+    Accounts(settings.state_path).set(name, role, password)
+    click.echo(f"{plain(name)} can sign in as {role} at {settings.console.address}.")
+
+
+@accounts.command("list")
+@with_settings
+def list_accounts(settings: Settings) -> None:
+    """Show each account and its role."""
+    from daemon.console.accounts import Accounts
+    from forefault.display import table
+
+    found = sorted((account.name, account.role) for account in Accounts(settings.state_path).all().values())
+    click.echo(table(("name", "role"), found) if found else "None yet: forefault accounts add NAME --role operator")
+
+
+@accounts.command()
+@click.argument("name")
+@with_settings
+def remove(settings: Settings, name: str) -> None:
+    """Remove an account, and end its sessions. What it did stays in the logs."""
+    from daemon.console.accounts import Accounts
+
+    Accounts(settings.state_path).remove(name)
+    click.echo(printable(f"Removed {name}."))
+
+
+@click.command()
+@click.option("--from", "start", metavar="TIME", help="From this time on, or from so long ago.  [default: 30d]")
+@click.option("--until", "end", metavar="TIME", help="Up to this time, or up to so long ago.  [default: now]")
+@click.option("--out", type=Path, metavar="FILE", help="Also write it as a page to print or mail.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with whole lists.")
+@with_settings
+def report(settings: Settings, start: str | None, end: str | None, out: Path | None, as_json: bool) -> None:
+    """Sum up a period: faults caught and their warning, alerts by verdict, worst offenders, and time watched."""
+    from daemon.console import report
+    from daemon.operator.overview import troubles
+    from daemon.store.reading import read_status
+    from forefault.display import local_time
+    from lstm_model.reports.page import as_text, write_page
+
+    moment, zone = now(), settings.timezone
+    until = moment_option(end, settings, "--until", moment) or moment
+    since = moment_option(start, settings, "--from", moment) or report.last_month(until, zone)
+    if since >= until:
+        raise SettingsError("--from must be earlier than --until.")
+    status = read_status(settings.state_path, moment)
+    for problem in troubles(status, settings.state_path, moment):
+        say(problem)
+    found = report.compile_report(settings, status, (since, until), moment)
+    facts, sections = report.facts(found), report.sections(found, zone)
+    period = f"{local_time(since, zone)} to {local_time(until, zone)}"
+    click.echo(report.as_json(found) if as_json else as_text(period, sections, facts))
+    if out:
+        write_page(out, "Report", sections, subtitle=period, facts=facts)
+        say(f"Wrote {out}.")

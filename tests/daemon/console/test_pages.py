@@ -1,0 +1,175 @@
+import base64
+import json
+import re
+from contextlib import closing
+from urllib.parse import urlencode
+
+import numpy as np
+import pytest
+
+from daemon.store import requests
+from daemon.store.writing import open_store
+from daemon.view import AssetView, OpenAlert
+from forefault.history import HistoryWriter
+from forefault.labels import Label, Labels
+from forefault.pipeline.messages import SensorEvidence, encode
+from forefault.settings.refresh import HistorySettings
+from forefault.simulation import START, pump, with_value
+from forefault.times import DAY, HOUR, format_time
+from lstm_model.versions import ModelStore
+from tests.support.console import Visitor, alert, words
+from tests.support.plant import give_models
+
+MARKUP = '"><img src=x>/../`{{7*7}}`'
+
+
+def show(store, name, state="normal", *alerts, reason="As expected.", **fields):
+    store.show(AssetView(name, state, reason, 3, alerts=alerts, **fields))
+    store.commit()
+
+
+def log(store, *alerts):
+    for one in alerts:
+        store.log_alert(one.asset, one.moment, encode(one), shadow=False)
+    store.commit()
+
+
+def test_the_inbox_has_the_blind_first_and_then_the_unacknowledged_and_worst(state, store):
+    for name, severity, score, marks in [
+        ("shelved", "critical", 9, {"shelved": True}),
+        ("seen", "critical", 9, {"acknowledged": True}),
+        ("mild", "warning", 3, {}),
+        ("worse", "warning", 5, {}),
+        ("worst", "critical", 4, {}),
+    ]:
+        show(store, f"a-{name}", "alerting", OpenAlert(name, "anomaly", severity, START, "Hot.", **marks), score=score)
+    show(store, "a-silent", "no_data")
+    show(store, "a-broken", "model_error", reason="Its model is damaged.")
+    show(store, "a-resting", "no_data", routine_silence=True)
+    page = words(Visitor(state).get("/"))
+    assert re.findall(r"\ba-(\w+)", page) == ["broken", "silent", "worst", "worse", "mild", "seen", "shelved"]
+    assert "5 open alerts, 3 waiting" in page
+
+
+def test_with_no_daemon_every_page_says_so_and_nothing_looks_normal(state):
+    visitor = Visitor(state)
+    assert all("No daemon has run" in words(visitor.get(page)) for page in ("/", "/fleet", "/report"))
+    assert "forefault listen" in words(visitor.get("/"))
+    with open_store(state) as store:
+        show(store, "pump")
+    for page in ("/", "/fleet", "/asset?name=pump"):
+        reply = visitor.get(page)
+        assert "The daemon is not running, so nothing is watched" in words(reply)
+        assert "badge good" not in reply.text
+
+
+def test_the_fleet_is_searched_filtered_and_paged(state, store):
+    for number in range(60):
+        show(store, f"Pump-{number:02}", "learning" if number == 7 else "normal")
+    show(store, "fan-07")
+    get = Visitor(state, groups={"fans": {"match": "fan-*"}}).get
+
+    def found(query):
+        return re.findall(r"<b>(.*?)</b>", get(f"/fleet?{query}").text)
+
+    assert found("q=07") == ["Pump-07", "fan-07"]
+    assert found("q=pump-*7&state=learning") == ["Pump-07"]
+    assert found("group=fans") == ["fan-07"]
+    assert (len(found("")), len(found("page=2")), len(found("page=99"))) == (50, 11, 11)
+    assert "None matches" in words(get("/fleet?q=mixer"))
+
+
+def test_an_alerts_page_tells_how_earlier_ones_on_its_sensor_ended_in_local_time(state, store):
+    other = (SensorEvidence("flow", 1, 2, None, 1),)
+    log(store, alert("pump", "a", START), alert("pump", "a", START + HOUR, "cleared", summary="pump: it has cooled."))
+    log(store, alert("pump", "b", START + DAY, sensors=other, summary="Low flow."), alert("pump", "c", START + 2 * DAY))
+    Labels(state).add("pump", Label(kind="instrument", start=START, end=START + HOUR, alert="a", note="loose probe"))
+    page = words(Visitor(state, timezone="Asia/Kolkata").get("/alerts/c"))
+    assert re.search(r"05:30 IST warning verdict: instrument fault .* after 1h: it has cooled\. : loose probe", page)
+    assert "78.4 °C expected 64.1" in page and "Low flow" not in page
+
+
+def test_names_and_notes_stay_text_on_every_page(state, store):
+    sensors = (SensorEvidence(MARKUP, 1, 2, MARKUP, 1),)
+    log(store, *(alert(MARKUP, id, START + n, sensors=sensors, note=MARKUP, by=MARKUP) for n, id in enumerate("ab")))
+    log(store, alert(MARKUP, "a", START + 2, "cleared", summary=MARKUP))
+    show(store, MARKUP, "no_data", OpenAlert("b", "anomaly", "warning", START, MARKUP), reason=MARKUP)
+    Labels(state).add(MARKUP, Label(kind="faulty", start=START, end=START + 1, alert="a", note=MARKUP, by=MARKUP))
+    visitor, query = Visitor(state).sign_in(), urlencode({"name": MARKUP, "q": MARKUP})
+    visitor.post("/act/unlabel", asset=MARKUP, number=9)
+    for page in ("/", f"/fleet?{query}", f"/asset?{query}", "/alerts/a", "/alerts/b", "/report?start=2020-01-01"):
+        reply = visitor.get(page)
+        assert (reply.status_code, "<img" in reply.text, MARKUP in words(reply)) == (200, False, True), page
+
+
+@pytest.mark.parametrize(
+    ("page", "status", "text"),
+    [
+        ("/alerts/0", 404, "no such alert"),
+        ("/asset?name=fan", 404, "no such asset"),
+        ("/report?start=yesterday", 400, "is not a time"),
+        ("/report?start=0001-01-01", 400, "between 1970"),
+        ("/report?start=2026-02-01&end=2026-01-01", 400, "must end after"),
+        ("/asset?name=pump&last=long", 400, "not a duration"),
+        ("/charts?name=pump", 200, "no readings in this period"),
+        ("/asset?name=pump", 200, "give forefault train an export"),
+    ],
+)
+def test_a_wrong_or_empty_page_says_what_to_do(state, store, page, status, text):
+    show(store, "pump", "learning", learning_left=DAY)
+    reply = Visitor(state).get(page)
+    assert (reply.status_code, text in words(reply)) == (status, True), words(reply)
+
+
+def test_rollback_and_the_end_of_its_hold_are_the_verbs_and_are_logged(state, store, cli):
+    give_models(state, "pump", "pump")
+    show(store, "pump", model="v2")
+    visitor = Visitor(state).sign_in()
+    page = words(visitor.get("/asset?name=pump"))
+    assert re.search(r"bearing_temp too high \+[\d.]+ \+[\d.]+ good", page) and "Roll back to v1" in page
+    assert "End the hold" in visitor.act("rollback", asset="pump", version="v1", next="/asset?name=pump")
+    assert json.loads(cli("models", "list", "--json").stdout)["assets"][0]["held"]
+    assert "no model version v9" in visitor.act("promote", asset="pump", version="v9")
+    visitor.act("promote", asset="pump", version="v2")
+    assert ModelStore(state).current("pump") == "v2"
+    logged = [requests.read_request(file) for file in requests.waiting(store.folder)]
+    assert [(one.action, one.by) for one in logged] == [("rollback", "ana (console)"), ("promote", "ana (console)")]
+
+
+def test_it_follows_the_configuration_file_but_not_into_trusting_its_socket_more(state, store, tmp_path):
+    (config := tmp_path / "config.yaml").write_text("console: {url: 'https://console.example'}")
+    visitor = Visitor(state, config)
+    config.write_text("timezone: Asia/Kolkata")
+    assert visitor.get("/report").status_code == 303
+    assert "IST" in visitor.sign_in().get("/report").text
+
+
+def test_a_sensors_alert_cannot_be_called_a_fault_of_the_machine(state, store):
+    frozen = alert("pump", "a", START, kind="sensor")
+    with closing(HistoryWriter(state, HistorySettings())) as history:
+        history.add("pump", pump(HOUR))
+        history.add_alert(frozen)
+        history.flush()
+    log(store, frozen)
+    visitor = Visitor(state).sign_in()
+    assert re.findall(r'id="verdict-(\w+)', visitor.get("/alerts/a").text) == ["instrument"]
+    assert "cannot be called faulty" in visitor.act("label", asset="pump", alert="a", kind="faulty")
+    assert "Verdict: instrument" in visitor.act("label", asset="pump", alert="a", kind="instrument", next="/alerts/a")
+
+
+def test_a_long_period_shows_every_spike_of_the_readings_alone(state, store):
+    give_models(state, "pump")
+    with closing(HistoryWriter(state, HistorySettings())) as history:
+        history.add("pump", with_value(pump(20 * DAY), "flow", 999, START + DAY, START + DAY + 1))
+        history.flush()
+    show(store, "pump")
+
+    def flow(last):
+        query = {"name": "pump", "sensor": "flow", "last": last, "end": format_time(START + 20 * DAY)}
+        data = Visitor(state).get("/charts", query_string=query).json["data"]
+        traces = next(chart["traces"] for chart in data["charts"] if chart["title"] == "flow")
+        readings = np.frombuffer(base64.b64decode(data["arrays"][traces[0]["y"]["$array"]]["data"]), "<f4")
+        return [trace["name"] for trace in traces], readings.max() == 999, len(readings) < 3100
+
+    assert flow("20d") == (["readings"], True, True)
+    assert flow("2d") == (["readings", "normal", "expected", "observed"], False, True)

@@ -1,0 +1,60 @@
+"""A mail server and a webhook on loopback, which keep what they are sent."""
+
+import email
+import email.policy
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+from aiosmtpd.controller import Controller
+
+from tests.support.broker import HOST, free_port
+
+SECRET = "s3cret-t0ken"
+
+
+@contextmanager
+def mail_server(url_file):
+    mails = []
+
+    async def handle(_server, _session, envelope):
+        mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    server = Controller(SimpleNamespace(handle_DATA=handle), HOST, free_port(), server_hostname="localhost")
+    url_file.write_text(f"mailto://{HOST}:{server.port}?from=forefault@plant.example&to=fitter@plant.example\n")
+    server.start()
+    try:
+        yield mails
+    finally:
+        server.stop()
+
+
+@contextmanager
+def webhook(url_file):
+    """It answers with its `status`, and not before it is `open`."""
+    hook = SimpleNamespace(taken=[], tries=0, status=200, open=threading.Event())
+    hook.open.set()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), hook.status
+            hook.tries += 1
+            hook.open.wait(60)
+            hook.taken += [message] * (status == 200)
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer((HOST, 0), Handler) as server:
+        url_file.write_text(f"json://{HOST}:{server.server_port}/{SECRET}\n")
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield hook
+        finally:
+            hook.open.set()
+            server.shutdown()
