@@ -10,7 +10,7 @@ COPY --from=build /opt/forefault /opt/forefault
 ENV PATH=/opt/forefault/bin:$PATH STATE_DIRECTORY=/var/lib/forefault
 USER 10001
 VOLUME /var/lib/forefault
-EXPOSE 9464
+EXPOSE 8464 9464
 HEALTHCHECK --start-period=1m \
     CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9464/healthz', timeout=10)"]
 ENTRYPOINT ["forefault"]

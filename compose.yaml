@@ -45,6 +45,23 @@ services:
     ports: ["127.0.0.1:9464:9464"]
     restart: unless-stopped
 
+  # Makes the console's account, `operator`, and ends.
+  first-account:
+    <<: *forefault
+    entrypoint: [sh, -c, 'printenv CONSOLE_PASSWORD | forefault accounts add operator --role operator']
+    environment: {CONSOLE_PASSWORD: "${CONSOLE_PASSWORD:?choose one and put it in .env}"}
+    network_mode: none
+
+  # Docker's port forwarding is the proxy here, so every page needs the account.
+  console:
+    <<: *forefault
+    command: [console, --set, console.host=0.0.0.0, --set, console.proxy=true, --set, "console.url=http://127.0.0.1:8464"]
+    cpu_shares: 200
+    depends_on:
+      first-account: {condition: service_completed_successfully}
+    ports: ["127.0.0.1:8464:8464"]
+    restart: unless-stopped
+
   trainer:
     <<: *forefault
     entrypoint: [sh, -c, "while true; do nice -n 19 forefault refresh; sleep 1h; done"]

@@ -8,6 +8,8 @@ import pytest
 import yaml
 from hatchling.builders.wheel import WheelBuilder
 
+from forefault.settings import load_settings
+
 PROJECT = Path(__file__).parents[3]
 PACKAGES = ("daemon", "forefault", "lstm_model")
 
@@ -74,7 +76,12 @@ def test_compose_publishes_ports_on_loopback_only():
 def test_compose_demands_every_password():
     settings = [item for service in SERVICES for item in service.get("environment", {}).items()]
     passwords = {value.split("?")[0] for name, value in settings if "PASSWORD" in name}
-    assert passwords == {"${MQTT_PASSWORD:", "${GRAFANA_PASSWORD:"}
+    assert passwords == {"${MQTT_PASSWORD:", "${GRAFANA_PASSWORD:", "${CONSOLE_PASSWORD:"}
+
+
+def test_composes_console_has_settings_that_load_and_ask_everyone_to_sign_in():
+    [command] = [service["command"] for service in SERVICES if service.get("command", [""])[0] == "console"]
+    assert load_settings(None, command[2::2]).console.exposed
 
 
 def test_compose_mounts_only_files_that_exist():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 UNITS = Path(__file__).parents[3] / "deploy" / "systemd"
-SERVICES = ["forefault.service", "forefault-trainer.service"]
+SERVICES = ["forefault.service", "forefault-console.service", "forefault-trainer.service"]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def test_systemd_finds_no_fault_in_any_unit(installed):
     units = [str(unit).replace("@.", "@north.") for unit in installed.iterdir()]
     checked = analyze("verify", *units)
     # A misspelt key is only a warning. Those about the machine's own units are not ours.
-    assert (len(units), checked.returncode, "forefault" in checked.stderr) == (6, 0, False), checked.stderr
+    assert (len(units), checked.returncode, "forefault" in checked.stderr) == (8, 0, False), checked.stderr
 
 
 @pytest.mark.parametrize("service", SERVICES)
