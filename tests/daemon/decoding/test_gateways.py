@@ -9,8 +9,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from daemon.formats import Decoder
 from forefault.settings import load_settings, settings_from
-from forefault.settings.sources import DEFAULT_SOURCES, FormatSettings, LimitSettings, SourceSettings, TagRule
-from forefault.settings.tables import TableSettings
+from forefault.settings.sources import DEFAULT_SOURCES
 from forefault.tags import TagMap
 from tests.support.decoding import listed, message
 
@@ -53,8 +52,3 @@ def test_documented_rules_and_tag_list_work(tmp_path):
     ]
     shares = [share.asset for name in ("Site.Weather.Air", "40003") for share in tags.resolve(name).shares]
     assert shares == ["P1*", "pump-7", "pump-8"]
-
-
-@pytest.mark.parametrize("section", [SourceSettings, FormatSettings, TagRule, LimitSettings, TableSettings])
-def test_every_setting_is_documented(section):
-    assert [key for key in section.__struct_fields__ if f"{key}`" not in PAGE] == []

@@ -4,12 +4,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from msgspec import inspect
 
 from forefault.cli import VERBS
 from forefault.errors import SettingsError
 from forefault.settings import Settings, load_settings
-from forefault.times import MINUTE
+from forefault.times import MINUTE, Duration
 
 PROJECT = Path(__file__).parents[3]
 
@@ -76,17 +77,49 @@ def test_wrong_settings_end_a_verb_with_status_2(cli):
     assert "Did you mean window?" in cli("status", "--set", "windw=5m", status=2).stderr
 
 
-def test_every_setting_is_in_the_docs():
-    def keys(kind):
-        if isinstance(kind, inspect.StructType):
-            for field in kind.fields:
-                yield field.name
-                yield from keys(field.type)
-        for inner in (*getattr(kind, "types", ()), getattr(kind, "item_type", None), getattr(kind, "value_type", None)):
-            yield from keys(inner) if inner else ()
+def declared(kind, prefix=""):
+    """Each setting's dotted key and its field."""
+    if isinstance(kind, inspect.StructType):
+        for field in kind.fields:
+            inner = dict(declared(field.type, f"{prefix}{field.name}."))
+            if not inner or field.name == "format":  # A name, or a section.
+                yield prefix + field.name, field
+            yield from inner.items()
+    elif isinstance(kind, inspect.DictType):
+        yield from declared(kind.value_type, f"{prefix}NAME.")
+    elif isinstance(kind, inspect.VarTupleType):
+        yield from declared(kind.item_type, f"{prefix[:-1]}[].")
+    for member in getattr(kind, "types", ()):
+        yield from declared(member, prefix)
 
-    quoted = re.findall(r"`([^`\n]+)`", "".join(page.read_text() for page in (PROJECT / "docs").glob("*.md")))
-    assert not set(keys(inspect.type_info(Settings))) - {"origin", *re.findall(r"\w+", " ".join(quoted))}
+
+def documented():
+    """Each key of the reference, with its default and its row. A key that starts with a dot follows the row's first."""
+    page = (PROJECT / "docs/settings.md").read_text()
+    for row, keys, defaults in re.findall(r"^(\| (`.*?) \| (.*?) \|.*)", page, re.MULTILINE):
+        keys, defaults = re.findall(r"`(.+?)`", keys), defaults.split(", ")
+        for key, default in zip(keys, defaults * len(keys) if len(defaults) == 1 else defaults, strict=True):
+            yield keys[0].rpartition(".")[0] + key if key[0] == "." else key, default, row
+
+
+FIELDS = dict(declared(inspect.type_info(Settings)))
+
+
+def test_every_setting_is_in_the_docs():
+    assert sorted(key for key, _, _ in documented()) == sorted(FIELDS.keys() - {"origin", "groups", "assets"})
+
+
+def test_the_docs_give_each_default_and_each_choice():
+    for key, written, row in documented():
+        field = FIELDS[key]
+        if isinstance(field.default, Duration):
+            assert Duration.parse(written.strip("`")) == field.default, key
+        elif isinstance(field.default, str | int | float) and field.default != "":
+            assert yaml.safe_load(written.strip("`")) == pytest.approx(field.default, abs=0.005), key
+        else:
+            assert "`" not in written, key
+        for kind in getattr(field.type, "types", [field.type]):
+            assert all(f"`{choice}`" in row for choice in getattr(kind, "values", ())), key
 
 
 def test_no_verb_imports_torch_to_show_its_help():
