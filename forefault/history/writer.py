@@ -55,7 +55,9 @@ class HistoryWriter:
         self._completed: set[str] = set()
         self._unflushed: dict[str, _Unflushed] = {}
         self._alerts: list[AlertPeriod] = []
-        self.is_wanted = False  # An alert was raised since the last flush, and whoever looks into it needs its readings.
+        self.is_wanted = (
+            False  # An alert was raised since the last flush, and whoever looks into it needs its readings.
+        )
         self._alerts_lock = threading.Lock()
         self._wake = threading.Event()
         self._close_by: float | None = None

@@ -98,7 +98,7 @@ def own_part(level: Floats, spilled: Floats, standing: Floats) -> Floats:
 
 
 def own_surprises(size: Floats, steps: Floats, spill: Floats, echo: Floats) -> Floats:
-    """[decisions, surprises, sensors], less the most that the most surprising sensor, now or lately, can have caused."""
+    """[decisions, surprises, sensors], less what the most surprising sensor, now or lately, can have caused."""
     now = size.max(axis=2, keepdims=True) * spill[size.argmax(axis=2)]
     lately = steps.max(axis=1, keepdims=True) * echo[steps.argmax(axis=1)]
     return np.maximum(size - np.maximum(now, lately[:, None]), 0)

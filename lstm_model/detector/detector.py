@@ -200,7 +200,17 @@ class ModelDetector:
         observed[np.abs(observed) < _ROUNDING * scaler.scale] = 0
         tolerance, alarm = self._tolerance / residuals.weight[:, :sensors], np.zeros(len(times), bool)
         gradual = lasting * strongest > strongest**2 / 4
-        found = scores, observed, observed - now, tolerance, strongest, gradual, erratic, unfamiliar, np.zeros_like(erratic)
+        found = (
+            scores,
+            observed,
+            observed - now,
+            tolerance,
+            strongest,
+            gradual,
+            erratic,
+            unfamiliar,
+            np.zeros_like(erratic),
+        )
         return Decisions(self._names, times, score, alarm, *found)
 
     def _surprise_shares(self, surprise: Floats, harmful_level: Floats) -> Floats:

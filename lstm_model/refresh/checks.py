@@ -29,7 +29,8 @@ def checks(
     """`models` and their `runs` over the new history are the current one's, then the candidate's."""
     current, candidate = models
     lost = [name for name in current.layout.names if name not in candidate.layout.names]
-    yield Check("sensors", not lost, f"lacks {listed(lost)}" if lost else f"reads all {len(current.layout.names)}")
+    lacks = f"lacks {listed(lost)}. If that is gone for good, use forefault refresh {situation.asset} --new-baseline"
+    yield Check("sensors", not lost, lacks if lost else f"reads all {len(current.layout.names)}")
     if runs[0] and runs[1] and not situation.misfits:
         yield _false_alerts(runs[0], runs[1], unfit, situation)
         if knows_levels(current):

@@ -13,7 +13,17 @@ import numpy as np
 
 from forefault.pipeline.detector import Layout
 from forefault.readings import Flags, Floats, Times
-from lstm_model.detector.channels import BURST, LEVELS, MOVE, SURPRISES, Channel, Channels, Limits, follow_drift, softened
+from lstm_model.detector.channels import (
+    BURST,
+    LEVELS,
+    MOVE,
+    SURPRISES,
+    Channel,
+    Channels,
+    Limits,
+    follow_drift,
+    softened,
+)
 from lstm_model.detector.forecaster import Forecaster
 from lstm_model.detector.inputs import filled, mean_present
 from lstm_model.detector.parameters import Parameters

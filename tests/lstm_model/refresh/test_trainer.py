@@ -14,14 +14,16 @@ from forefault import durable
 from forefault.history import HistoryWriter, last_refresh
 from forefault.history.outcomes import refresh_folder
 from forefault.pipeline.messages import Alert, SensorEvidence
+from forefault.readings import Readings
 from forefault.settings import load_settings
 from forefault.simulation import START, pump, with_offset, with_value, write_csv
 from forefault.times import DAY, HOUR, MINUTE, format_time
 from lstm_model.backtest import run_backtest
-from lstm_model.refresh import attempt, job
+from lstm_model.model import Model
+from lstm_model.refresh import job
 from lstm_model.versions import ModelStore
 
-QUICK = ("model.architecture=linear", "refresh.learning_period=3d", "refresh.blip_tolerance=2")
+QUICK = ("model.architecture=linear", "refresh.learning_period=3d")
 SENSORS = ("speed", "current", "bearing_temp")
 
 
@@ -55,6 +57,12 @@ class Plant:
     def refresh(self, *arguments):
         return json.loads(self.run("refresh", "pump", "--json", *arguments).stdout)
 
+    def learned(self, asset="pump"):
+        """The rows that the current model was trained on."""
+        model = Model.from_files(self.store.files(self.store.manifest(asset)), "")
+        rows = Readings(model.layout.names, model.training_set.times, model.training_set.values.astype(float))
+        return rows[np.isfinite(rows.values).any(axis=1)].select(SENSORS)
+
     def alerts_on(self, readings):
         settings = load_settings(None, QUICK).for_asset("pump")
         return run_backtest(readings, self.store.load("pump").detector(settings), settings, "pump").periods()
@@ -81,20 +89,6 @@ def plant(empty):
     return empty
 
 
-@pytest.fixture
-def trainings(monkeypatch):
-    """The readings that each training could use."""
-    seen, train = [], attempt.train_model
-
-    def watched(readings, settings, *, exclude, **options):
-        left_out = np.searchsorted(np.ravel(exclude), readings.times, side="right") % 2 == 1
-        seen.append(readings[~left_out])
-        return train(readings, settings, exclude=exclude, **options)
-
-    monkeypatch.setattr(attempt, "train_model", watched)
-    return seen
-
-
 def test_first_model_comes_when_the_learning_period_is_over(empty):
     assert "no history" in empty.run("refresh").stderr
     empty.record(running(0, 1))
@@ -105,42 +99,41 @@ def test_first_model_comes_when_the_learning_period_is_over(empty):
     assert (empty.refresh()["result"], empty.store.current("pump")) == ("promoted", "v1")
 
 
-def test_healthy_candidate_is_promoted_with_its_figures_and_then_left_alone(plant, trainings):
+def test_healthy_candidate_is_promoted_with_its_figures_and_then_left_alone(plant):
     plant.record(running(4, 6))
     outcome = plant.refresh()
     assert (outcome["result"], plant.store.current("pump")) == ("promoted", "v2")
-    assert {"false alerts", "injected faults", "injected wear", "drift"} <= {one["name"] for one in outcome["checks"]}
-    assert trainings[0].times[-1] <= day(5.01), "the trial is the later half of what v1 has not seen"
-    assert (plant.refresh()["result"], len(trainings)) == ("skipped", 1)
-    assert "pass  injected faults: finds" in plant.run("models", "list", "pump").output
+    assert [one["name"] for one in outcome["checks"]] == ["sensors", "false alerts", "sensitivity"]
+    assert plant.learned().times[[0, -1]] == pytest.approx([day(0), day(6)], abs=HOUR)
+    assert (plant.refresh()["result"], plant.store.versions("pump")) == ("skipped", ["v1", "v2"])
+    assert "pass  sensitivity: at worst" in plant.run("models", "list", "pump").output
     assert last_refresh(plant.state).outcomes["pump"].result == "promoted"
 
 
 def test_export_and_live_history_make_one_line_of_versions(empty, tmp_path):
     empty.run("train", write_csv(running(0, 4), tmp_path / "pump.csv"))
-    empty.record(running(4, 5))
-    assert "v1 stays until there is 3d of history" in empty.refresh()["reason"]
-    empty.record(running(5, 9))
+    empty.record(running(4, 6))
     assert empty.refresh()["result"] == "promoted"
     assert (empty.store.manifest("pump").version, empty.store.manifest("pump").baseline) == ("v2", "v1")
+    assert empty.learned().times[0] < day(0.1), "the export is not in history, and stays learned"
 
 
-def test_alerts_their_margins_and_labelled_faults_stay_out_of_training(plant, trainings):
+def test_alerts_their_margins_and_labelled_faults_stay_out_of_training(plant):
     readings = with_offset(running(4, 9), "bearing_temp", 70, day(6), day(6.1))
     plant.record(readings, *alert(5, 5.1))
     plant.run("label", "pump", "faulty", "--from", format_time(day(6)), "--until", format_time(day(6.1)))
     checks = {check["name"]: check for check in plant.refresh()["checks"]}
-    (used,) = trainings
+    used = plant.learned()
     for start, end in ((day(5), day(5.1)), (day(6), day(6.1))):
         assert len(used.between(start - 6 * HOUR, end)) == 0 < len(used.between(start - 7 * HOUR, end))
-    assert checks["labelled faults"]["figures"] == {"candidate": 1, "current": 1}
+    assert checks["labelled faults"]["finding"].startswith("finds all 1 ")
 
 
-def test_failed_sensor_is_not_learned_and_holds_up_nothing(plant, trainings):
+def test_failed_sensor_is_not_learned_and_holds_up_nothing(plant):
     plant.record(with_value(running(4, 6), "bearing_temp", 50, day(4.5), day(4.8)), *alert(4.5, 4.8, "sensor"))
     plant.refresh()
-    values = trainings[0].between(day(4.5), day(4.8)).select(("speed", "bearing_temp")).values
-    assert np.isfinite(values[:, 0]).all() and np.isnan(values[:, 1]).all()
+    values = plant.learned().between(day(4.51), day(4.8)).select(("speed", "bearing_temp")).values
+    assert len(values) and np.isfinite(values[:, 0]).all() and np.isnan(values[:, 1]).all()
 
 
 @pytest.mark.parametrize("recorded", [alert(5.5), []], ids=["recorded", "raised while the daemon had no model"])
@@ -152,10 +145,8 @@ def test_nothing_is_promoted_while_an_alert_stands(plant, recorded):
 
 
 def test_alert_raised_during_training_stops_the_promotion(plant, monkeypatch):
-    train = attempt.train_model
-    monkeypatch.setattr(
-        attempt, "train_model", lambda *args, **options: plant.record(None, *alert(6.1)) or train(*args, **options)
-    )
+    train = job.successor
+    monkeypatch.setattr(job, "successor", lambda *args: plant.record(None, *alert(6.1)) or train(*args))
     plant.record(running(4, 6))
     assert (plant.refresh()["result"], plant.store.current("pump")) == ("waiting", "v1")
     assert "An alert has stood" in plant.run("models", "promote", "pump", status=1).output
@@ -164,61 +155,69 @@ def test_alert_raised_during_training_stops_the_promotion(plant, monkeypatch):
 
 
 @pytest.mark.parametrize("hours", [4, 24])
-def test_regime_marked_as_normal_ends_its_alert_at_the_next_refresh(plant, hours):
+def test_normal_label_takes_effect_at_once_and_adds_to_what_is_normal(plant, hours):
     now = 5 + hours / 24
     plant.record(hot(4, now, since=5), *alert(5))
     assert plant.refresh()["result"] == "waiting"
-    plant.run("label", "pump", "normal")
-    assert plant.refresh()["result"] == "promoted"
-    assert plant.store.manifest("pump").baseline == "v2"
+    assert "bearing_temp may now go as far" in plant.run("label", "pump", "normal").output
+    assert (plant.store.manifest("pump").origin, plant.store.manifest("pump").baseline) == ("label", "v1")
     soon = hot(now, now + 1, since=5)
-    assert not plant.alerts_on(soon)
-    assert plant.alerts_on(with_offset(soon, "bearing_temp", 150, day(now)))
+    assert not plant.alerts_on(soon) and not plant.alerts_on(running(now, now + 1))
+    assert plant.alerts_on(with_offset(soon, "bearing_temp", 40, day(now + 0.5)))
 
 
-def test_regime_that_is_more_than_an_offset_is_learned_and_its_cost_stated(plant):
-    rough = running(4, 6)
+def test_label_that_is_taken_back_no_longer_excuses(plant):
+    plant.record(hot(4, 6, since=5), *alert(5))
+    plant.run("label", "pump", "normal")
+    assert not plant.alerts_on(hot(6, 7, since=6.5))
+    plant.run("label", "pump", "--remove", 1)
+    assert plant.alerts_on(hot(6, 7, since=6.5))
+
+
+def test_rougher_running_can_be_labelled_normal(plant):
+    rough = running(4, 7)
     changed = rough.times >= day(5)
     rough.values[changed, 1] += np.random.default_rng(0).normal(0, 15, changed.sum())
-    plant.record(rough, *alert(5))
+    plant.record(rough.between(None, day(6)), *alert(5, sensor="current"))
+    assert plant.alerts_on(rough.between(day(6), None))
     plant.run("label", "pump", "normal")
-    assert "times as large to be noticed" in plant.refresh()["reason"]
-    assert not plant.alerts_on(rough.between(day(5.7), None))
+    assert not plant.alerts_on(rough.between(day(6), None))
 
 
-def test_fault_that_follows_a_regime_inside_one_alert_is_not_learned(plant):
+def test_second_fault_inside_a_labelled_alert_is_not_learned_with_it(plant):
+    both = with_offset(hot(4, 7, since=5), "current", 30, day(5.5))
+    plant.record(both.between(None, day(6)), *alert(5), *alert(5.5, sensor="current"))
+    plant.run("label", "pump", "normal", "--alert", alert(5)[0].id)
+    assert plant.refresh("--force")["result"] == "waiting"
+    assert not plant.alerts_on(hot(6, 7, since=5)) and plant.alerts_on(both.between(day(6), None))
+
+
+def test_fault_that_follows_a_label_is_not_learned(plant):
     plant.record(hot(4, 6, since=5), *alert(5))
     plant.run("label", "pump", "normal")
     plant.record(with_offset(hot(6, 6.5, since=5), "current", 30, day(6.2)))
-    assert (plant.refresh()["result"], plant.store.current("pump")) == ("rejected", "v1")
+    assert (plant.refresh()["result"], plant.store.current("pump")) == ("waiting", "v2")
 
 
-def test_fault_that_begins_before_a_normal_label_runs_out_is_not_learned(plant):
-    plant.record(hot(4, 5.3, since=5), *alert(5))
+def test_labelled_level_that_comes_and_goes_is_learned_once_it_has_gone(plant):
+    plant.record(hot(4, 6, since=5), *alert(5))
     plant.run("label", "pump", "normal")
-    assert plant.refresh()["result"] == "promoted"
-    failing = with_offset(hot(5.3, 6.3, since=5), "current", 30, day(5.5))
-    plant.record(failing, *alert(5, 5.35), *alert(5.5, sensor="current"))
-    assert (plant.refresh("--force")["result"], plant.store.current("pump")) == ("waiting", "v2")
+    assert "Whether that stays" in plant.refresh("--force")["reason"]
+    plant.record(running(6, 8), *alert(5, 6))
+    assert plant.refresh("--force")["result"] == "promoted"
+    heat = plant.learned().between(day(5.2), day(5.8)).values[:, 2]
+    assert np.median(heat) == pytest.approx(np.median(hot(5.2, 5.8, since=5).values[:, 2]), abs=3)
 
 
-def test_normal_label_covers_the_return_of_the_same_alert(plant):
-    plant.record(hot(4, 5.05, since=5), *alert(5))
-    plant.run("label", "pump", "normal")
-    plant.record(hot(5.05, 5.5, since=5), *alert(5, 5.1), *alert(5.15))
-    assert plant.refresh()["result"] == "promoted"
-
-
-def test_overhaul_starts_a_new_baseline_for_that_asset_alone(plant, trainings):
+def test_overhaul_starts_a_new_baseline_for_that_asset_alone(plant):
     plant.record(running(0, 4), asset="other")
     plant.run("refresh", "other")
     plant.record(hot(4, 6, since=5), *alert(5))
     plant.run("label", "pump", "overhaul", "--at", format_time(day(5)))
     assert plant.refresh()["reason"].startswith("Since the overhaul: Recorded 23h")
     plant.record(hot(6, 8.1, since=5))
-    trainings.clear()
     plant.run("refresh", "--jobs", 1)
-    assert min(readings.times[0] for readings in trainings) >= day(5)
+    assert plant.learned().times[0] >= day(5)
     assert [plant.store.manifest(asset).baseline for asset in ("pump", "other")] == ["v2", "v1"]
 
 
@@ -230,20 +229,20 @@ def test_manual_promotion_waits_for_a_person(plant):
     assert plant.store.current("pump") == "v2"
 
 
-def test_changed_window_is_retrained_under_the_gate(plant):
+def test_changed_window_is_retrained_on_all_that_was_learned(plant):
     plant.record(running(4, 6))
     outcome = plant.refresh("--set", "window=40m")
-    assert "the window or step has changed" in outcome["reason"] and outcome["checks"]
+    assert outcome["result"] == "promoted" and plant.learned().times[0] < day(0.1)
     assert plant.store.manifest("pump").window == 40 * MINUTE
 
 
 def test_sensor_that_has_gone_is_dropped_only_on_request_and_stays_out(plant):
     plant.record(running(4, 9).select(SENSORS[:2]), *alert(4, kind="sensor"))
-    assert "bearing_temp sent too little to learn from" in plant.refresh("--set", "refresh.span=4d")["reason"]
+    assert "lacks bearing_temp. If that is gone for good" in plant.refresh("--set", "refresh.span=4d")["reason"]
     plant.run("refresh", "--new-baseline", status=2)
     plant.refresh("--new-baseline")
     plant.record(running(9, 11).select(SENSORS[:2]))
-    assert (plant.refresh()["result"], plant.store.manifest("pump").sensors) == ("promoted", SENSORS[:2])
+    assert (plant.refresh()["result"], {*plant.store.manifest("pump").sensors}) == ("promoted", {*SENSORS[:2]})
 
 
 def test_new_sensor_joins_after_a_learning_period_of_its_own(plant):

@@ -1,4 +1,4 @@
-"""The gate against wear and against poor candidates, through the code that `backtest --refresh-every` runs."""
+"""What refreshes learn and what they must not, through the code that `backtest --refresh-every` runs."""
 
 import json
 from dataclasses import replace
@@ -7,10 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lstm_model.refresh.gate.bookmark import follow
-from lstm_model.refresh.gate.trial import Contender
-from lstm_model.refresh.gate.witness import Witness
-from lstm_model.refresh.situation import Situation
 
 from forefault.history import AlertPeriod
 from forefault.labels import Label, marked
@@ -21,13 +17,14 @@ from forefault.simulation import START, Wear, pump, with_offset, write_csv
 from forefault.times import DAY, HOUR, MINUTE, WEEK, format_time
 from lstm_model.backtest import run_backtest
 from lstm_model.model import Model
-from lstm_model.refresh import attempt
+from lstm_model.refresh import candidate, job
+from lstm_model.refresh.eligibility import Situation
 from lstm_model.refresh.job import Case, refresh_asset
-from lstm_model.refresh.rehearsal import rehearse
+from lstm_model.refresh.rehearsal import Policy, rehearse
 from lstm_model.training.train import train_model
 from lstm_model.versions import Manifest
 
-TREE = {"model": {"architecture": "linear"}, "sensors": {"speed": {"context": True}, "ambient": {"context": True}}}
+TREE = {"model": {"architecture": "linear"}}
 SETTINGS = settings_from(TREE).for_asset("pump")
 LEARNED = START + WEEK
 
@@ -46,8 +43,8 @@ def situation_of(readings, model=None, settings=SETTINGS):
     return Situation("pump", settings, int(readings.times[-1]), current=manifest, baseline=manifest)
 
 
-def refreshed(readings, model):
-    return refresh_asset(Case(situation_of(readings, model), readings, models={"v1": model.to_files()})).outcome
+def refreshed(readings, model, **more):
+    return refresh_asset(Case(situation_of(readings, model), readings, models={"v1": model.to_files()}, **more)).outcome
 
 
 def failed(outcome):
@@ -66,82 +63,68 @@ def test_bearing_that_warms_15_degrees_in_three_weeks_is_caught_in_the_first_des
     assert [path.name for path in (tmp_path / "state/models/pump").glob("v*")] == ["v1"]
 
 
-def test_wear_too_slow_to_alert_between_refreshes_is_caught_by_the_baseline_in_time(baseline, monkeypatch):
-    readings = life(22, wear=Wear(LEARNED + DAY, LEARNED + DAY + 10 * WEEK))
+def test_wear_too_slow_to_alert_between_refreshes_is_not_learned(baseline, monkeypatch):
+    readings = life(30, wear=Wear(LEARNED + DAY, LEARNED + DAY + 10 * WEEK))
     unrefreshed = run_backtest(readings, baseline.detector(SETTINGS), SETTINGS, "pump").periods()[0][0]
-    monkeypatch.setattr("lstm_model.refresh.gate.checks.Gate.checks", lambda *_: ())  # The last defence, by itself.
 
-    backtest, outcomes = rehearse([readings], baseline, SETTINGS, "pump", DAY)
-    assert {"promoted", "reverted"} <= {outcome.result for outcome in outcomes}
+    backtest, outcomes = rehearse([readings], baseline, SETTINGS, "pump", Policy(DAY))
+    assert [outcome.result for outcome in outcomes].count("promoted") >= 2
     assert backtest.periods()[0][0] <= unrefreshed + 2 * DAY
     assert backtest.decisions.alarm[-1]
 
-    monkeypatch.setattr(Witness, "wear", lambda _: None)
-    monkeypatch.setattr(Witness, "brewing", lambda _: None)
-    unguarded, _ = rehearse([readings], baseline, SETTINGS, "pump", DAY)
+    monkeypatch.setattr(candidate, "knows_levels", lambda _: False)
+    unguarded, _ = rehearse([readings], baseline, SETTINGS, "pump", Policy(DAY))
     assert all(start > unrefreshed + 2 * DAY for start, _ in unguarded.periods())
 
 
 def test_healthy_pump_is_refreshed_with_no_alert_and_no_lost_decision_however_it_is_cut(baseline):
     readings = life(11)
-    backtest, outcomes = rehearse([readings], baseline, SETTINGS, "pump", 2 * DAY)
+    backtest, outcomes = rehearse([readings], baseline, SETTINGS, "pump", Policy(2 * DAY))
     assert [outcome.result for outcome in outcomes] == ["promoted"] * 2
     assert not backtest.alerts
     fixed = run_backtest(readings, baseline.detector(SETTINGS), SETTINGS, "pump")
     np.testing.assert_array_equal(backtest.decisions.times, fixed.decisions.times)
     chunks = (readings[first : first + 371] for first in range(0, len(readings), 371))
-    assert rehearse(chunks, baseline, SETTINGS, "pump", 2 * DAY)[1] == outcomes
+    assert rehearse(chunks, baseline, SETTINGS, "pump", Policy(2 * DAY))[1] == outcomes
 
 
 def train_on(monkeypatch, alter):
-    monkeypatch.setattr(
-        attempt, "train_model", lambda readings, *rest, **more: train_model(alter(readings), *rest, **more)
-    )
+    monkeypatch.setattr(job, "successor", lambda *_: train_model(alter(life(9)), SETTINGS))
 
 
 def test_candidate_that_is_quiet_because_it_is_dull_is_rejected(baseline, monkeypatch):
     def shaken(readings):
         values = readings.values.copy()
-        values[:, 2] += 6 * np.sin(readings.times / (9 * HOUR))
+        values[:, 2] += 6 * np.sin(readings.times / (2 * HOUR))
         return Readings(readings.sensors, readings.times, values)
 
     train_on(monkeypatch, shaken)
     outcome = refreshed(life(9), baseline)
-    assert (outcome.result, "bearing_temp" in outcome.reason) == ("rejected", True)
-    assert "injected wear" in failed(outcome) and "false alerts" not in failed(outcome)
-
-
-def test_candidate_must_still_raise_an_earlier_alert_that_nobody_labelled(baseline, monkeypatch):
-    size = 3 * baseline.description.grades.sensors[3].step_noticed
-    readings = with_offset(life(11), "current", size, START + 8 * DAY, START + 8 * DAY + 2 * HOUR)
-    assert {check.name: check.passed for check in refreshed(readings, baseline).checks}["earlier alerts"]
-
-    def often(readings):
-        for start in range(START, LEARNED, 7 * HOUR):
-            readings = with_offset(readings, "current", 2 * size, start, start + 2 * HOUR)
-        return readings
-
-    train_on(monkeypatch, often)
-    assert {"earlier alerts", "injected blips"} <= failed(refreshed(readings, baseline))
+    assert (outcome.result, failed(outcome), "bearing_temp" in outcome.reason) == ("rejected", {"sensitivity"}, True)
 
 
 def test_candidate_that_cries_wolf_is_rejected(baseline, monkeypatch):
-    train_on(monkeypatch, lambda readings: with_offset(readings, "bearing_temp", 40, 0))
+    train_on(monkeypatch, lambda readings: with_offset(readings, "bearing_temp", -40, 0))
     assert "false alerts" in failed(refreshed(life(9), baseline))
 
 
-def test_offset_of_the_last_hours_holds_up_a_switch_if_its_direction_matters(baseline):
-    offset = 2 * baseline.description.grades.sensors[2].wear_noticed
-    end = START + 9 * DAY
+def test_candidate_that_has_lost_a_sensor_is_rejected(baseline, monkeypatch):
+    train_on(monkeypatch, lambda readings: readings.select(readings.sensors[:3]))
+    assert "sensors" in failed(refreshed(life(9), baseline))
 
-    def brewing(amount, direction):
-        settings = settings_from(TREE, settings_from({"sensors": {"bearing_temp": {"direction": direction}}}))
-        model = Contender(baseline, settings.for_asset("pump"))
-        run = model.run(with_offset(life(9), "bearing_temp", amount, end - 5 * HOUR), (LEARNED, end))
-        deviation = Witness(model, run, DAY, known=[]).brewing()
-        return deviation and deviation.sensor
 
-    assert (brewing(offset, "high"), brewing(0, "both"), brewing(-offset, "high")) == ("bearing_temp", None, None)
+def test_candidate_must_still_find_a_labelled_fault(baseline, monkeypatch):
+    fault, size = (START + 8 * DAY, START + 8 * DAY + 4 * HOUR), 3 * baseline.description.grades.sensors[3].step_noticed
+    faults = [(fault, with_offset(life(9), "current", size, *fault))]
+    assert not failed(refreshed(life(9), baseline, faults=faults))
+
+    def often(readings):
+        for start in range(START, LEARNED, 11 * HOUR):
+            readings = with_offset(readings, "current", 2 * size, start, start + 4 * HOUR)
+        return readings
+
+    train_on(monkeypatch, often)
+    assert "labelled faults" in failed(refreshed(life(9), baseline, faults=faults))
 
 
 def test_wear_that_begins_in_the_learning_period_is_left_out_of_the_first_model():
@@ -152,23 +135,32 @@ def test_wear_that_begins_in_the_learning_period_is_left_out_of_the_first_model(
     assert run_backtest(readings, model.detector(SETTINGS), SETTINGS, "pump").decisions.alarm[-1]
 
 
-def test_baseline_remembers_the_wander_that_has_left_the_span():
-    season = with_offset(life(40), "current", 3, START, ramp=40 * DAY)
-    settings = settings_from(TREE | {"refresh": {"span": "10d", "every": "3d"}}).for_asset("pump")
-    model = Model.from_files(train_model(season.between(None, LEARNED), settings).to_files(), "v1")
-    witness, bookmark = Contender(model, settings), None
-    for days in range(10, 41, 3):
-        situation = situation_of(season.between(None, START + days * DAY), model, settings)
-        recent = season.between(situation.start, situation.end)
-        carried, moved = follow(witness, recent, situation, bookmark)
-        bookmark = moved or bookmark
-    unbroken = witness.run(season, (LEARNED, situation.end))
-    afresh, _ = follow(witness, recent, situation, b"damaged")
-    day = 288
-    error = [
-        abs(run.deviation[-7 * day :, 3].mean() - unbroken.deviation[-7 * day :, 3].mean()) for run in (carried, afresh)
-    ]
-    assert error[0] < error[1] / 4
+def test_rare_mode_stays_learned_when_it_has_left_the_span():
+    def with_mode(readings, day):
+        for sensor, change in (("speed", 900), ("current", -25)):
+            readings = with_offset(readings, sensor, change, START + day * DAY, START + (day + 1) * DAY)
+        return readings
+
+    settings = settings_from({"model": {"architecture": "gru"}, "refresh": {"span": "8d"}}).for_asset("pump")
+    readings = with_mode(with_mode(with_mode(life(28), 2), 5), 26)
+    model = Model.from_files(train_model(readings.between(None, LEARNED), settings).to_files(), "v1")
+    backtest, outcomes = rehearse([readings], model, settings, "pump", Policy(6 * DAY))
+    assert [outcome.result for outcome in outcomes] == ["promoted"] * 3
+    assert not backtest.alerts
+
+    never_saw = train_model(readings.between(START + 17 * DAY, START + 25 * DAY), settings)
+    assert run_backtest(readings.between(START + 25 * DAY, None), never_saw.detector(settings), settings, "pump").alerts
+
+
+def test_dismissal_ends_a_harmless_offset_for_good_and_spares_a_real_fault(baseline):
+    shifted, failing = START + 9 * DAY, START + 14 * DAY
+    readings = with_offset(with_offset(life(17), "current", 12, shifted), "bearing_temp", 20, failing, ramp=DAY)
+    policy = Policy(dismiss_after=DAY, faults=[(failing, START + 17 * DAY)])
+    alerts = rehearse([readings], baseline, SETTINGS, "pump", policy)[0].alerts
+    named = {alert.id: alert.sensors[0].name for alert in alerts if alert.event == "raised"}
+    turns = [(alert.event, named[alert.id]) for alert in alerts if alert.event in ("raised", "cleared")]
+    assert turns == [("raised", "current"), ("cleared", "current"), ("raised", "bearing_temp")]
+    assert next(alert.moment for alert in alerts if alert.event == "cleared") < shifted + DAY + 2 * HOUR
 
 
 def test_overhaul_explains_the_alerts_of_its_first_day_only(baseline):
@@ -196,4 +188,4 @@ def test_periods_behave_as_sets_of_moments(one, other):
         for kind, own in (("faulty", one), ("normal", other))
         for start, end in own
     ]
-    assert marked(labels, "faulty") == without(one, other)
+    assert marked(labels, ("faulty",)) == without(one, other)
