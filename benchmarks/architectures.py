@@ -29,7 +29,7 @@ from lstm_model.model import Model
 from lstm_model.networks import build_network
 from lstm_model.training.train import train_model
 from lstm_model.workbench.subject import Subject
-from lstm_model.workbench.tuning.trial import Case, against_persistence, run_trial
+from lstm_model.workbench.tuning.trial import TuningData, against_persistence, run_trial
 
 _SENSORS, _HORIZON, _WINDOW_ROWS = 10, 10, (30, 1800)
 _SIMULATED = {"pump": pump(4 * DAY), "compressor": compressor(4 * DAY), "mixer": mixer(4 * DAY)}
@@ -64,7 +64,7 @@ def _on_set(folder: Path, architecture: Architecture) -> list[str]:
 
 
 def _on_simulated(architecture: Architecture) -> list[str]:
-    cases = (Case(name, readings, AssetSettings()) for name, readings in _SIMULATED.items())
+    cases = (TuningData(name, readings, AssetSettings()) for name, readings in _SIMULATED.items())
     trials = (run_trial([case], {"model.architecture": architecture}, math.inf, ()) for case in cases)
     return [architecture, *(f"{trial.error:.3f}" for trial in trials)]
 

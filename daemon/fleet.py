@@ -14,14 +14,12 @@ from functools import partial
 
 import numpy as np
 
-from daemon.actions import carry_out, read_command
-from daemon.assets import Asset
-from daemon.formats import Decoder, Reason
-from daemon.formats.decoder import Message
+from daemon.assets import Asset, carry_out, read_command
+from daemon.decoding import Decoder, Reason
+from daemon.mqtt.topics import Message, Topics
 from daemon.outages import Outages
 from daemon.store.journal import Arrived, Entry, Feed, Requested, Resumed, Switched, Tick
 from daemon.store.requests import Answer, Request
-from daemon.topics import Topics
 from forefault.history import HistoryWriter
 from forefault.pipeline.messages import Alert
 from forefault.pipeline.monitor import Output

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from daemon.fleet import Fleet
-from daemon.formats.decoder import Message
 from daemon.mqtt.intake import Intake
-from daemon.mqtt.link import Link
+from daemon.mqtt.link import BrokerLink
+from daemon.mqtt.topics import Message
 from daemon.store.journal import Feed, Resumed, Tick
 from forefault.readings import Readings
 from forefault.times import HOUR, MINUTE, SECOND, format_duration, format_time, now
@@ -39,7 +39,7 @@ class _Ping:
 
 
 class Liveness:
-    def __init__(self, link: Link, intake: Intake, fleet: Fleet, listened: int | None, *, silent: bool) -> None:
+    def __init__(self, link: BrokerLink, intake: Intake, fleet: Fleet, listened: int | None, *, silent: bool) -> None:
         """The last run `listened` until then, and ended in a silence if `silent`. Only a new message ends one."""
         self._link, self._intake, self._fleet = link, intake, fleet
         self.listened = link.last_read = listened  # The daemon is known to have heard all there was up to this time.

@@ -17,8 +17,8 @@ from urllib.parse import unquote
 
 import msgspec
 
-from daemon.notices import Notice
 from daemon.observe.health import BEARABLE
+from daemon.operator.notices import Notice
 from forefault.display import counted, local_time
 from forefault.encoding import encoding_of
 from forefault.errors import ForefaultError, SettingsError

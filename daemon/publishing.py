@@ -13,18 +13,18 @@ from itertools import islice
 from msgspec.structs import replace
 
 from daemon.assets import Asset
+from daemon.decoding import Reason
 from daemon.fleet import Effects, Fleet
-from daemon.formats import Reason
 from daemon.liveness import Liveness
-from daemon.mqtt.link import Link
+from daemon.mqtt.link import BrokerLink
 from daemon.mqtt.sender import Sender
-from daemon.notices import Notices
+from daemon.mqtt.topics import Topics
 from daemon.notify import Notifications
+from daemon.observe.view import AssetView, OpenAlert, Problem, SensorView, View
+from daemon.operator.notices import Notices
 from daemon.store.reading import PULSE_EVERY, Pulse
 from daemon.store.watched import Totals, by_day
 from daemon.store.writing import Store
-from daemon.topics import Topics
-from daemon.view import AssetView, OpenAlert, Problem, SensorView, View
 from forefault.history import HistoryWriter
 from forefault.pipeline.messages import Alert, State, Status, encode
 from forefault.times import SECOND, now
@@ -38,7 +38,7 @@ SCORES_WITHIN, NEWS_WITHIN = 5, 300  # Seconds, for the whole fleet to have its 
 MEASURE_DISK_EVERY = 5 * SECOND
 
 
-class Turns:
+class PacedQueue:
     """A queue of assets, which gives out so many a second, and up to `AT_ONCE` after a pause."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class Publisher:
         self._totals = {name: Totals.of(asset.monitor) for name, asset in fleet.assets.items()}
         self._uncommitted: list[Effects] = []
         self._urgent = {*fleet.assets, *fleet.retired, *store.shown()}
-        self._scores, self._news = Turns(), Turns()
+        self._scores, self._news = PacedQueue(), PacedQueue()
         self._blindness: str | None = None
         self._pulse = Pulse(0)
         self._disk_measured = 0
@@ -107,7 +107,7 @@ class Publisher:
         held = " (not published)" if alert.suppressed else ""
         log.info("Alert %s %s%s: %s", alert.id, alert.event, held, alert.summary, extra={"asset": alert.asset})
 
-    def _changed(self, name: str, turns: Turns) -> None:
+    def _changed(self, name: str, turns: PacedQueue) -> None:
         asset, shown = self._fleet.assets.get(name), self._view.assets.get(name)
         if (
             asset
@@ -190,7 +190,7 @@ class Publisher:
                 view.messages += count
         self._uncommitted.clear()
 
-    def progress(self, link: Link, liveness: Liveness, *, can_store: bool) -> None:
+    def progress(self, link: BrokerLink, liveness: Liveness, *, can_store: bool) -> None:
         view, store = self._view, self._store
         view.last_progress = now()
         view.connected, view.ready = link.client is not None, link.listening and can_store

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
+from daemon.decoding import Decoder
 from daemon.fleet import Fleet
-from daemon.formats import Decoder
 from daemon.outages import Outages
 from daemon.store.journal import decode_entry
 from daemon.store.layout import DamagedState

@@ -9,20 +9,20 @@ from pathlib import Path
 
 import msgspec
 
+from daemon.decoding import Decoder, Reason
 from daemon.fleet import Effects, Fleet
-from daemon.formats import Decoder, Reason
 from daemon.liveness import Liveness
 from daemon.mqtt.connecting import Session
 from daemon.mqtt.intake import Intake, spaced
-from daemon.mqtt.link import LOSS_SHOWN, Link
+from daemon.mqtt.link import LOSS_SHOWN, BrokerLink
 from daemon.mqtt.sender import Sender
+from daemon.mqtt.topics import Topics
+from daemon.observe.view import Problem, View
 from daemon.publishing import Publisher
 from daemon.recovery import Checkpoints, Versions
 from daemon.store import requests
 from daemon.store.journal import Arrived, Entry, Requested, Switched, encode_entry
 from daemon.store.writing import Store
-from daemon.topics import Topics
-from daemon.view import Problem, View
 from forefault.errors import ForefaultError
 from forefault.settings import Settings
 from forefault.times import now
@@ -48,7 +48,7 @@ class Service:
         """`fleet` may still run under the settings of the last checkpoint."""
         self._store, self._fleet = store, fleet
         self._held_filters = (store.fact("filters", dict[str, list[str]]) or {}).get(self._session_key(settings), [])
-        self._link = Link(settings, *self._wanted(settings, fleet.decoder), self._held_filters)
+        self._link = BrokerLink(settings, *self._wanted(settings, fleet.decoder), self._held_filters)
         self._sender = Sender(self._link, store)
         self._intake = Intake(self._link)
         self._checkpoints = Checkpoints(fleet, store)

@@ -12,8 +12,8 @@ from daemon.mqtt.connecting import check_access
 from daemon.observe.endpoint import serve
 from daemon.observe.logs import set_up_logging
 from daemon.observe.systemd import Notifier
+from daemon.observe.view import View
 from daemon.store.writing import open_store
-from daemon.view import View
 from forefault.errors import ForefaultError, SettingsError
 from forefault.settings import Settings, reload_settings
 from forefault.times import now

@@ -12,9 +12,9 @@ from http.client import HTTPConnection
 
 from benchmarks.bench import FOREFAULT, Bench
 from benchmarks.figures import Figure
+from daemon.observe.view import AssetView, OpenAlert, SensorView
 from daemon.store.reading import Pulse
 from daemon.store.writing import Store, open_store
-from daemon.view import AssetView, OpenAlert, SensorView
 from forefault import durable
 from forefault.history import HistoryWriter
 from forefault.labels import Label, Labels

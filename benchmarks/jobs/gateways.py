@@ -12,7 +12,7 @@ import psutil
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure
 from benchmarks.jobs._payloads import GATEWAYS, TAG_RULES, Batch, Gateway, Reading
-from daemon.formats import Decoder
+from daemon.decoding import Decoder
 from forefault.readings import Readings
 from forefault.settings import settings_from
 from forefault.simulation import write_csv

@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure
 from daemon.observe.endpoint import serve
-from daemon.view import AssetView, SensorView, View
+from daemon.observe.view import AssetView, SensorView, View
 from forefault.settings.service import MetricsSettings
 from forefault.times import now
 

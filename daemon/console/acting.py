@@ -13,9 +13,9 @@ from flask import Blueprint, current_app, flash, g, redirect, request
 from werkzeug import Response
 
 from daemon.console.access import next_page
+from daemon.observe.view import AssetView
 from daemon.store.reading import read_status
 from daemon.store.requests import Request, Text, submit
-from daemon.view import AssetView
 from forefault.errors import ForefaultError, SettingsError
 from forefault.history import History, Outcome
 from forefault.history.outcomes import verdicts

@@ -14,10 +14,10 @@ from flask import Blueprint, Response, abort, g, get_template_attribute, render_
 
 from daemon.console import report, trends
 from daemon.console.acting import SUITED, effects, time_field
+from daemon.observe.view import AssetView, OpenAlert
 from daemon.operator import overview
 from daemon.operator.log import Life, asset_clock, lives, verdict_of
 from daemon.store.reading import read_alerts, read_status
-from daemon.view import AssetView, OpenAlert
 from forefault.errors import ModelError, SettingsError
 from forefault.labels import Kind, Labels
 from forefault.periods import Period

@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from daemon.operator.log import Life, asset_clock, lives, performance, verdict_of
-from daemon.store.reading import Status, read_alerts, read_watched
+from daemon.store.reading import DaemonStatus, read_alerts, read_watched
 from forefault.display import local_time, rough
 from forefault.labels import FAULTS, Label, Labels, marked
 from forefault.periods import Period, union, within
@@ -66,7 +66,7 @@ def last_month(now: int, timezone: str | None) -> int:
     return midnight(now - 30 * DAY, timezone)
 
 
-def compile_report(settings: Settings, status: Status, period: Period, now: int) -> Report:
+def compile_report(settings: Settings, status: DaemonStatus, period: Period, now: int) -> Report:
     (start, end), labels = period, Labels(settings.state_path).all()
     ids = [one.alert for own in labels.values() for one in own if one.alert and one.kind in FAULTS and one.end > start]
     raisings = read_alerts(settings.state_path, event="raised", since=start, until=end)
@@ -119,7 +119,7 @@ def _faults(
         yield Fault(asset, start, end, alert, warning, end == present, " ".join(notes))
 
 
-def _watched(settings: Settings, status: Status, period: Period, present: Mapping[str, int]) -> dict[str, Period]:
+def _watched(settings: Settings, status: DaemonStatus, period: Period, present: Mapping[str, int]) -> dict[str, Period]:
     """By whole days. All time counts as running unless the asset is known to have stood, or rested as is routine."""
     start = midnight(period[0], settings.timezone)
     end = midnight(midnight(period[1] - 1, settings.timezone) + DAY + DAY // 2, settings.timezone)

@@ -15,7 +15,7 @@ from forefault.labels import Labels
 from forefault.periods import Period
 from forefault.pipeline.alerts.wording import Wording
 from forefault.pipeline.decisions import Decisions
-from forefault.pipeline.grid import finest_period
+from forefault.pipeline.resampling import finest_period
 from forefault.readings import Readings
 from forefault.settings import Settings
 from forefault.times import format_duration

@@ -12,7 +12,7 @@ import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from daemon.mqtt.connecting import connect
-from daemon.topics import Topics
+from daemon.mqtt.topics import Topics
 from forefault.pipeline.messages import Alert, Status
 from forefault.settings import Settings
 from forefault.times import parse_time

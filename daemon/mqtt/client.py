@@ -16,8 +16,8 @@ from daemon.mqtt.grants import Grants
 from forefault.times import SECOND, now
 
 if TYPE_CHECKING:
-    from daemon.formats.decoder import Message
     from daemon.mqtt.splitter import Splitter
+    from daemon.mqtt.topics import Message
 
 _PIECE = 1 << 18
 _ACKNOWLEDGE = bytes([PUBACK, 2])

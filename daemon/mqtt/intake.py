@@ -11,8 +11,8 @@ import logging
 import time
 from collections.abc import Callable
 
-from daemon.formats.decoder import Message
-from daemon.mqtt.link import Link
+from daemon.mqtt.link import BrokerLink
+from daemon.mqtt.topics import Message
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def spaced(messages: list[Message]) -> list[Message]:
 
 
 class Intake:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: BrokerLink) -> None:
         self._link = link
         self.behind = False  # More is waiting than one batch may hold.
         self._round_ends = 0.0

@@ -20,7 +20,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from daemon.mqtt.client import BrokerClient
 from daemon.mqtt.connecting import Session, handshake
-from daemon.view import Problem
+from daemon.observe.view import Problem
 from forefault.errors import ForefaultError
 from forefault.settings import Settings
 from forefault.times import format_time, now
@@ -43,7 +43,7 @@ Token = tuple[str, int | None]
 """A published message's topic, and its number in the outbox if it has one."""
 
 
-class Link:
+class BrokerLink:
     def __init__(
         self, settings: Settings, session: Session, filters: Sequence[str], largest_payload: int, earlier: Sequence[str]
     ) -> None:

@@ -12,7 +12,7 @@ from itertools import islice
 
 import msgspec
 
-from daemon.mqtt.link import Link, Token
+from daemon.mqtt.link import BrokerLink, Token
 from daemon.store.writing import Store
 
 # Seconds. A retry that costs the connection comes ever more seldom.
@@ -22,7 +22,7 @@ _SHORT_FORMS = ((1, 160), (0, 40))  # Entries of a list, and letters of a senten
 
 
 class Sender:
-    def __init__(self, link: Link, store: Store) -> None:
+    def __init__(self, link: BrokerLink, store: Store) -> None:
         self._link, self._store = link, store
         self.delivered = 0
         self._connection = 0

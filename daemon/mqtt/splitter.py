@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from paho.mqtt.client import PUBLISH
 
-from daemon.formats.decoder import Message
+from daemon.mqtt.topics import Message
 
 _LONGEST_HEAD = 1 << 17  # Room for a topic and properties.
 

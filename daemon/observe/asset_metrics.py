@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from daemon.view import AssetView, OpenAlert, View
+from daemon.observe.view import AssetView, OpenAlert, View
 from forefault.history.outcomes import Outcome
 from forefault.times import SECOND
 

@@ -19,7 +19,7 @@ import msgspec
 
 from daemon.observe.health import health_of
 from daemon.observe.metrics import CONTENT_TYPE, Metrics
-from daemon.view import View
+from daemon.observe.view import View
 from forefault.errors import ForefaultError
 from forefault.settings.service import MetricsSettings
 from forefault.times import now

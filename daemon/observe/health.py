@@ -6,7 +6,7 @@ from collections import Counter
 
 import msgspec
 
-from daemon.view import Problem, View
+from daemon.observe.view import Problem, View
 from forefault.times import SECOND, format_duration
 
 STUCK_AFTER = 30 * SECOND

@@ -13,13 +13,13 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from daemon.formats import Reason
 from daemon.observe.asset_metrics import render_assets
 from daemon.observe.health import health_of, standstill
-from daemon.view import LATENCY_BOUNDS, Histogram, Problem, View
+from daemon.observe.view import LATENCY_BOUNDS, Histogram, Problem, View
 from forefault.errors import ForefaultError
 from forefault.history.outcomes import RefreshRun, last_refresh
 from forefault.times import SECOND
+from forefault.values.fields import Reason
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from daemon.observe.health import health_of
-from daemon.view import View
+from daemon.observe.view import View
 from forefault.names import printable
 from forefault.times import now
 

@@ -9,7 +9,7 @@ import click
 from msgspec.structs import replace
 
 from daemon.operator.overview import troubles
-from daemon.store.reading import Status, read_status
+from daemon.store.reading import DaemonStatus, read_status
 from daemon.store.requests import Request, submit
 from forefault.cli import say
 from forefault.display import named
@@ -36,7 +36,7 @@ def act(state_path: Path, targets: Sequence[str], request: Request) -> None:
         raise SystemExit(1)
 
 
-def _aimed(request: Request, target: str, status: Status) -> Iterator[Request]:
+def _aimed(request: Request, target: str, status: DaemonStatus) -> Iterator[Request]:
     assets = {asset.name: asset for asset in status.assets}
     takes_ids = request.action != "retire"
     if takes_ids and target not in assets and len(target) >= SHORTEST_ID:

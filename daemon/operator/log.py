@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from daemon.store.reading import LoggedAlert, Status
-from daemon.view import AssetView, OpenAlert
+from daemon.observe.view import AssetView, OpenAlert
+from daemon.store.reading import DaemonStatus, LoggedAlert
 from forefault.labels import Label
 from forefault.times import DAY, WEEK, parse_time
 
@@ -111,7 +111,7 @@ class Performance:
 
 
 def performance(
-    alerts: Sequence[Life], status: Status, now: int, *, since: int | None = None, until: int | None = None
+    alerts: Sequence[Life], status: DaemonStatus, now: int, *, since: int | None = None, until: int | None = None
 ) -> Performance:
     """Judge the alerts that the assets of `status` raised from `since` up to `until`."""
     rates: dict[str, Rate] = defaultdict(Rate)

@@ -10,8 +10,8 @@ from typing import Any
 import click
 import msgspec
 
-from daemon.store.reading import PULSE_EVERY, Status
-from daemon.view import AssetView, OpenAlert
+from daemon.observe.view import AssetView, OpenAlert
+from daemon.store.reading import PULSE_EVERY, DaemonStatus
 from forefault.display import counted, heading, local_time, named, rough, table
 from forefault.names import printable
 from forefault.times import format_time
@@ -31,7 +31,7 @@ def _urgency(asset: AssetView) -> tuple[int, bool, float, str]:
     return _WORST_FIRST.index(asset.state), not asset.alerts, -(asset.score or 0) if asset.alerts else 0, asset.name
 
 
-def troubles(status: Status, state_path: Path, now: int) -> list[str]:
+def troubles(status: DaemonStatus, state_path: Path, now: int) -> list[str]:
     """What is wrong with the daemon itself, a sentence each."""
     pulse = status.pulse
     if pulse is None:
@@ -50,7 +50,7 @@ def needs_attention(asset: AssetView) -> bool:
     return blind or bool(asset.alerts) or bool(asset.model_refused)
 
 
-def as_json(status: Status, assets: Sequence[AssetView], problems: Sequence[str]) -> bytes:
+def as_json(status: DaemonStatus, assets: Sequence[AssetView], problems: Sequence[str]) -> bytes:
     pulse = status.pulse
     daemon = {
         "running": status.running,
@@ -81,7 +81,7 @@ def _asset_json(asset: AssetView) -> dict[str, Any]:
 
 
 def as_text(
-    status: Status, assets: Sequence[AssetView], problems: Sequence[str], now: int, timezone: str | None
+    status: DaemonStatus, assets: Sequence[AssetView], problems: Sequence[str], now: int, timezone: str | None
 ) -> Iterator[str]:
     yield from _daemon_lines(status, problems)
     if not assets:
@@ -108,7 +108,7 @@ def as_text(
         yield _sensor_table(assets[0])
 
 
-def _daemon_lines(status: Status, problems: Sequence[str]) -> Iterator[str]:
+def _daemon_lines(status: DaemonStatus, problems: Sequence[str]) -> Iterator[str]:
     yield from (click.style(printable(problem), fg="red", bold=True) for problem in problems)
     if not (pulse := status.pulse):
         return

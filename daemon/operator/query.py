@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from daemon.operator.listing import Listing
 from daemon.operator.log import Life, Performance, lives, performance
-from daemon.store.reading import LoggedAlert, Status, read_actions, read_alerts, read_notices
+from daemon.store.reading import DaemonStatus, LoggedAlert, read_actions, read_alerts, read_notices
 from forefault.display import named
 
 
@@ -22,7 +22,7 @@ class Query:
     until: int | None = None
     only_open: bool = False  # Narrows the lists, and not the figures.
 
-    def listing(self, sheet: str, state_path: Path, status: Status, now: int) -> Listing:
+    def listing(self, sheet: str, state_path: Path, status: DaemonStatus, now: int) -> Listing:
         if sheet == "notices":
             return Listing(sheet, list(read_notices(state_path, since=self.since, until=self.until)), None)
         if sheet == "actions":
@@ -32,7 +32,9 @@ class Query:
         alerts, changes, figures = self._alerts(state_path, status, now)
         return Listing(sheet, changes if sheet == "events" else alerts, figures)
 
-    def _alerts(self, state_path: Path, status: Status, now: int) -> tuple[list[Life], list[LoggedAlert], Performance]:
+    def _alerts(
+        self, state_path: Path, status: DaemonStatus, now: int
+    ) -> tuple[list[Life], list[LoggedAlert], Performance]:
         """The alerts raised in the period, the changes made in it, and its figures."""
         # Read past the period's end, to learn what became of its alerts.
         log = list(read_alerts(state_path, since=self.since))

@@ -11,7 +11,7 @@ from rich.console import Console
 
 from daemon.mqtt.connecting import BrokerError
 from daemon.replay.messages import Message
-from daemon.replay.publisher import Publisher, publishing
+from daemon.replay.publisher import ReplayPublisher, publishing
 from forefault.cli import say
 from forefault.display import counted
 from forefault.settings import Settings
@@ -34,7 +34,7 @@ def send_all(messages: Iterable[Message], settings: Settings, speed: float) -> N
         say(f"Nothing was subscribed to {publisher.unheard:,} of them. Is `forefault run` connected to this broker?")
 
 
-def _follow(publisher: Publisher, messages: Iterable[Message], speed: float) -> None:
+def _follow(publisher: ReplayPublisher, messages: Iterable[Message], speed: float) -> None:
     drawn = 0.0
     with Console(stderr=True).status("") as line:
         for _ in publisher.paced(messages, speed):
@@ -43,6 +43,6 @@ def _follow(publisher: Publisher, messages: Iterable[Message], speed: float) -> 
                 drawn = time.monotonic()
 
 
-def _so_far(publisher: Publisher) -> str:
+def _so_far(publisher: ReplayPublisher) -> str:
     reached = "" if publisher.reached is None else f", up to {format_time(publisher.reached)}"
     return counted(publisher.taken, "message") + reached

@@ -19,7 +19,7 @@ _PATIENCE = 60  # Seconds that the broker may take over one acknowledgement.
 _NO_SUBSCRIBERS = 16  # An MQTT 5 reason code.
 
 
-class Publisher:
+class ReplayPublisher:
     """One connection, driven by its caller's thread. Raises BrokerError when it breaks or a message is refused."""
 
     def __init__(self, client: Client, address: str) -> None:
@@ -79,9 +79,9 @@ class Publisher:
 
 
 @contextmanager
-def publishing(settings: Settings) -> Iterator[Publisher]:
+def publishing(settings: Settings) -> Iterator[ReplayPublisher]:
     client = connect(settings)
     try:
-        yield Publisher(client, settings.mqtt.address)
+        yield ReplayPublisher(client, settings.mqtt.address)
     finally:
         client.disconnect()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from daemon.formats import Decoder
+from daemon.decoding import Decoder
 from daemon.replay.messages import DEFAULT_TOPIC, Message, messages_of
 from forefault.errors import ForefaultError, SettingsError
 from forefault.readings import Readings
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Replay:
+class ReplayPlan:
     """The readings from `start` up to `end`, on `topic` or else the default one."""
 
     settings: Settings

@@ -5,7 +5,6 @@ from __future__ import annotations
 import msgspec
 import pyarrow
 
-from daemon.formats.decoder import Message
 from daemon.store.requests import Request
 
 
@@ -16,7 +15,7 @@ class _Entry(msgspec.Struct, frozen=True, array_like=True):
 class Arrived(_Entry, frozen=True, tag="Arrived"):
     """Messages, safe on disk and so acknowledged. They wait for the next `Feed`."""
 
-    messages: list[Message]
+    messages: list[tuple[str, bytes, int, bool]]  # Topic, payload, time of arrival, and whether it was retained.
 
 
 class Feed(_Entry, frozen=True, tag="Feed"):

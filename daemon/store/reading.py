@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from daemon.observe.view import AssetView, Problem
 from daemon.store.layout import ALERT_ID, DamagedState, Folder, checksum
-from daemon.view import AssetView, Problem
 from forefault.times import MINUTE
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Pulse(msgspec.Struct, frozen=True):
 PULSE_EVERY = 15_000
 
 
-class Status(msgspec.Struct, frozen=True):
+class DaemonStatus(msgspec.Struct, frozen=True):
     running: bool
     pulse: Pulse | None  # None where no daemon has run yet.
     assets: list[AssetView]  # By name.
@@ -51,7 +51,7 @@ class LoggedAlert(msgspec.Struct, frozen=True):
     message: dict[str, Any]  # As published.
 
 
-def read_status(state_path: Path, now: int) -> Status:
+def read_status(state_path: Path, now: int) -> DaemonStatus:
     """Each asset's state. Where the daemon is stopped or stuck, no asset is shown as healthy."""
     folder = Folder(state_path)
     running = folder.in_use()
@@ -63,7 +63,7 @@ def read_status(state_path: Path, now: int) -> Status:
     assets = [_decode(folder, view, AssetView) for _, view in rows]
     if reason := _why_unseen(running, pulse, now):
         assets = [replace(asset, state="no_data", reason=reason, score=None, sensors=()) for asset in assets]
-    return Status(running, pulse, assets, {asset.name: row[0] for asset, row in zip(assets, rows, strict=True)})
+    return DaemonStatus(running, pulse, assets, {asset.name: row[0] for asset, row in zip(assets, rows, strict=True)})
 
 
 def _why_unseen(running: bool, pulse: Pulse | None, now: int) -> str | None:

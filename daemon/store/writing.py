@@ -14,10 +14,10 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import msgspec
 
+from daemon.observe.view import AssetView
 from daemon.store.layout import SCHEMA, TO_FORMAT_2, DamagedState, Folder, checksum
 from daemon.store.reading import Pulse
 from daemon.store.requests import Request
-from daemon.view import AssetView
 from forefault import durable
 from forefault.errors import ForefaultError
 from forefault.times import HOUR, now

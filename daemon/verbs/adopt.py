@@ -24,7 +24,7 @@ def adopt(settings: Settings, assets: tuple[str, ...], source: Path) -> None:
 
     ASSETS are names, or patterns such as 'pump-*'. Stop this daemon first. The other folder is left as it is.
     """
-    from daemon.adopting import adopt_assets
+    from daemon.operator.adopting import adopt_assets
     from forefault.display import counted
 
     failed = False

@@ -14,7 +14,7 @@ from forefault.names import printable
 from forefault.times import format_duration, now
 
 if TYPE_CHECKING:
-    from daemon.survey.findings import CheckFinding
+    from daemon.discovery.findings import CheckFinding
     from forefault.pipeline.detector import Layout
     from forefault.settings import Settings
 
@@ -47,11 +47,11 @@ def check(settings: Settings, duration: int, settings_only: bool, test: bool, as
 
 
 def _findings(settings: Settings, duration: int, settings_only: bool, test: bool) -> Iterator[CheckFinding]:
-    from daemon.formats.routes import Router
+    from daemon.decoding.routes import Router
+    from daemon.discovery import findings
+    from daemon.discovery.tally import StreamTally
+    from daemon.discovery.tap import Tap
     from daemon.mqtt.connecting import BrokerError, probe
-    from daemon.survey import findings
-    from daemon.survey.tally import StreamTally
-    from daemon.survey.tap import Tap
 
     yield from findings.of_settings(settings)
     yield from findings.of_notifications(settings, test=test)

@@ -14,8 +14,8 @@ from forefault.errors import ForefaultError, SettingsError
 from forefault.times import format_time
 
 if TYPE_CHECKING:
-    from daemon.survey.tally import Reading, StreamTally
-    from daemon.survey.tap import Tap
+    from daemon.discovery.tally import Reading, StreamTally
+    from daemon.discovery.tap import Tap
     from forefault.settings import Settings
 
 
@@ -55,11 +55,11 @@ def listen(
 
     It publishes and stores nothing, and is safe beside a running daemon.
     """
-    from daemon.survey.draft import draft
-    from daemon.survey.matching import exported_tags
-    from daemon.survey.summary import summary
-    from daemon.survey.tally import StreamTally
-    from daemon.survey.tap import Tap
+    from daemon.discovery.draft import draft
+    from daemon.discovery.matching import exported_tags
+    from daemon.discovery.summary import summary
+    from daemon.discovery.tally import StreamTally
+    from daemon.discovery.tap import Tap
 
     if exports and not draft_file:
         raise SettingsError("--export goes with --draft FILE.")
@@ -95,7 +95,7 @@ def _filters(settings: Settings, topics: tuple[str, ...]) -> list[list[str]]:
     """What to subscribe to, and what to settle for if the broker refuses that."""
     from msgspec.structs import replace
 
-    from daemon.formats.routes import Router
+    from daemon.decoding.routes import Router
     from forefault.settings.sources import DEFAULT_SOURCES, SourceSettings
 
     if not topics:
@@ -117,7 +117,7 @@ def _subscribe(tap: Tap, choices: list[list[str]]) -> list[str]:
 
 
 def _follow(tap: Tap, tally: StreamTally, duration: int | None, count: int | None, as_json: bool) -> None:
-    from daemon.survey.summary import MOST_ROWS, some
+    from daemon.discovery.summary import MOST_ROWS, some
 
     for number, message in enumerate(tap.messages(duration), 1):
         topic = message[0]

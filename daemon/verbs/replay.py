@@ -48,12 +48,12 @@ def replay(
     into a fresh state folder, or under another name.
     """
     from daemon.replay.progress import send_all
-    from daemon.replay.recordings import Replay
+    from daemon.replay.recordings import ReplayPlan
     from forefault.tables import stream_tables
 
     if first_at == "now" and speed > 1:
         raise SettingsError("--first-at now needs --speed 1. Any faster, and the readings would be from the future.")
-    plan = Replay(settings, topic, *period_option(start, end, settings))
+    plan = ReplayPlan(settings, topic, *period_option(start, end, settings))
     first = None if first_at == "now" else time_option(first_at, settings, "--first-at")
     streams, errors = stream_tables(files, settings, asset)
     for problem in (*errors, *(note for stream in streams for note in stream.notes)):

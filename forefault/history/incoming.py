@@ -56,7 +56,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Block(msgspec.Struct, array_like=True):
+class StoredBatch(msgspec.Struct, array_like=True):
     """Lines of readings over one set of sensors, without their NaN."""
 
     sensors: tuple[str, ...]
@@ -65,7 +65,7 @@ class Block(msgspec.Struct, array_like=True):
     values: bytes
 
     @classmethod
-    def pack(cls, sensors: tuple[str, ...], times: Times, values: Floats) -> Block:
+    def pack(cls, sensors: tuple[str, ...], times: Times, values: Floats) -> StoredBatch:
         present = ~np.isnan(values.T)
         return cls(sensors, times.tobytes(), np.packbits(present).tobytes(), values.T[present].tobytes())
 
@@ -133,7 +133,7 @@ class Incoming:
     def _format(self) -> int:
         return self._db.execute("PRAGMA user_version").fetchone()[0]
 
-    def append(self, blocks: Mapping[str, list[Block]], extents: Mapping[str, Extent]) -> None:
+    def append(self, blocks: Mapping[str, list[StoredBatch]], extents: Mapping[str, Extent]) -> None:
         stored = now()
         with self._transaction() as db:
             db.executemany(
@@ -178,7 +178,7 @@ class Incoming:
         with self._transaction() as db:
             query = f"SELECT id, count, blocks, {self._checksum} FROM readings WHERE asset = ? ORDER BY id"
             for row, count, *stored in db.execute(query, (asset,)):
-                parts += (block.unpack() for block in self._sound("readings", list[Block], asset, *stored) or ())
+                parts += (block.unpack() for block in self._sound("readings", list[StoredBatch], asset, *stored) or ())
                 mark, most = row, most - count
                 if most <= 0:
                     break

@@ -17,7 +17,7 @@ from forefault.errors import ForefaultError
 from forefault.history.archive import Archive
 from forefault.history.coverage import Extent, learning_progress
 from forefault.history.folders import Folders
-from forefault.history.incoming import Block, Incoming
+from forefault.history.incoming import Incoming, StoredBatch
 from forefault.history.periods import AlertPeriod, period_of, with_filed
 from forefault.readings import Readings
 from forefault.settings.refresh import HistorySettings
@@ -40,7 +40,7 @@ class _Unflushed:
 
     def __init__(self) -> None:
         self.buffers: dict[tuple[str, ...], tuple[bytearray, bytearray]] = {}
-        self.blocks: list[Block] = []
+        self.blocks: list[StoredBatch] = []
 
 
 class HistoryWriter:
@@ -154,7 +154,7 @@ class HistoryWriter:
         for sensors, (raw_times, raw_values) in own.buffers.items():
             times = np.frombuffer(raw_times, np.int64)
             if len(times):
-                own.blocks.append(Block.pack(sensors, times, np.frombuffer(raw_values).reshape(len(times), -1)))
+                own.blocks.append(StoredBatch.pack(sensors, times, np.frombuffer(raw_values).reshape(len(times), -1)))
                 seen.append(times)
         own.buffers.clear()
         if seen:

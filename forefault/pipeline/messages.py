@@ -34,7 +34,7 @@ class SensorEvidence(msgspec.Struct, frozen=True):
     share: float
 
 
-class Forecast(msgspec.Struct, frozen=True):
+class LimitForecast(msgspec.Struct, frozen=True):
     """When a limit is expected to be reached. `latest` is None if the trend may never get there."""
 
     limit: float
@@ -61,7 +61,7 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None = None
     summary: str
     sensors: tuple[SensorEvidence, ...] = ()
-    forecast: Forecast | None = None
+    forecast: LimitForecast | None = None
     assets: tuple[str, ...] = ()  # All that went silent together, where this alert speaks for them.
     covered_by: str | None = None  # The asset whose alert speaks for this one.
     acknowledged: bool = False

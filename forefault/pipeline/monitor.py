@@ -21,9 +21,9 @@ from forefault.pipeline.alerts.silence import SilenceWatch
 from forefault.pipeline.alerts.wording import Wording
 from forefault.pipeline.decisions import Decisions
 from forefault.pipeline.detector import Detector
-from forefault.pipeline.grid import finest_period
+from forefault.pipeline.grid import NEVER, SensorFault
 from forefault.pipeline.messages import Action, Alert, Counts, State, Status
-from forefault.pipeline.rows import NEVER, Fault
+from forefault.pipeline.resampling import finest_period
 from forefault.pipeline.scoring import Scorer, Steps
 from forefault.pipeline.status import state_of, status_of
 from forefault.pipeline.watermark import GRACE, Watermark
@@ -376,7 +376,9 @@ class Monitor:
         memory.awaited = ()
         if steps.faults is not None:
             faults = steps.faults[-1].tolist()
-            memory.awaited = tuple(name for name, f in zip(scorer.grid.names, faults, strict=True) if f != Fault.NONE)
+            memory.awaited = tuple(
+                name for name, f in zip(scorer.grid.names, faults, strict=True) if f != SensorFault.NONE
+            )
 
     def _withheld_until(self, caught_up: int, deadline: int) -> int:
         """The wall time at which the alerts of a backlog go out."""

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from forefault.pipeline.decisions import Decisions, rearranged
 from forefault.pipeline.detector import Detector
-from forefault.pipeline.grid import is_step
-from forefault.pipeline.rows import NEVER, Block, Grid, GridState
+from forefault.pipeline.grid import NEVER, Block, Grid, GridState
+from forefault.pipeline.resampling import is_step
 from forefault.readings import Flags, Floats, Times
 from forefault.settings import AssetSettings
 

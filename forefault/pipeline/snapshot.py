@@ -18,8 +18,8 @@ from forefault.pipeline.alerts.limits import LimitState
 from forefault.pipeline.alerts.sensors import SensorState
 from forefault.pipeline.alerts.silence import SilenceState
 from forefault.pipeline.decisions import Decisions
+from forefault.pipeline.grid import NEVER
 from forefault.pipeline.messages import Counts
-from forefault.pipeline.rows import NEVER
 from forefault.pipeline.scoring import ScorerState
 from forefault.pipeline.watermark import WatermarkState
 

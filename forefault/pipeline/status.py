@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from forefault.pipeline.alerts.silence import advice, offset
 from forefault.pipeline.alerts.wording import figure, listed
 from forefault.pipeline.detector import StopRule
+from forefault.pipeline.grid import NEVER, Grid
 from forefault.pipeline.messages import Alert, State, Status
-from forefault.pipeline.rows import NEVER, Grid
 from forefault.pipeline.scoring import Scorer
 from forefault.pipeline.snapshot import MonitorState
 from forefault.times import SECOND, format_duration, format_time

@@ -22,8 +22,8 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from forefault.pipeline.grid import NEVER, Grid
 from forefault.pipeline.messages import Counts
-from forefault.pipeline.rows import NEVER, Grid
 from forefault.readings import Flags, Readings, Times
 from forefault.settings import AssetSettings
 from forefault.times import SECOND

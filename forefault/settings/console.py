@@ -5,7 +5,7 @@ import re
 from typing import Literal
 from urllib.parse import urlsplit
 
-from forefault.settings.section import Port, Section
+from forefault.settings.section import Port, SettingsSection
 from forefault.times import HOUR, MINUTE, Duration
 
 
@@ -16,7 +16,7 @@ def is_loopback(host: str | None) -> bool:
         return host == "localhost"
 
 
-class ConsoleSettings(Section, frozen=True):
+class ConsoleSettings(SettingsSection, frozen=True):
     host: str = "127.0.0.1"
     port: Port = 8464
     url: str | None = None  # As people reach it.
@@ -51,7 +51,7 @@ class ConsoleSettings(Section, frozen=True):
         return self.proxy or not (is_loopback(self.host) and is_loopback(urlsplit(self.address).hostname))
 
 
-class NotifySettings(Section, frozen=True):
+class NotifySettings(SettingsSection, frozen=True):
     url_file: str
     groups: tuple[str, ...] = ()  # None named means every asset.
     severity: Literal["warning", "critical"] = "warning"  # The least.

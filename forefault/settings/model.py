@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from forefault.settings.section import Count, Positive, Section
+from forefault.settings.section import Count, Positive, SettingsSection
 from forefault.times import Duration
 
 Architecture = Literal["lstm", "gru", "bilstm", "lstm-attention", "transformer", "linear"]
 
 
-class ModelSettings(Section, frozen=True):
+class ModelSettings(SettingsSection, frozen=True):
     architecture: Architecture = "lstm"
     layers: Annotated[int, Meta(ge=1, le=8)] = 1
     width: Annotated[int, Meta(ge=1, le=1024)] = 24
@@ -25,7 +25,7 @@ class ModelSettings(Section, frozen=True):
             raise ValueError("period must be above zero")
 
 
-class TrainingSettings(Section, frozen=True):
+class TrainingSettings(SettingsSection, frozen=True):
     epochs: Count = 30
     epoch_examples: Count = 3584
     patience: Count = 12

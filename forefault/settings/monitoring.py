@@ -4,19 +4,19 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from forefault.settings.section import Count, Positive, Section
+from forefault.settings.section import Count, Positive, SettingsSection
 from forefault.times import DAY, HOUR, Duration
 
 Margin = Annotated[float, msgspec.Meta(ge=0)]
 
 
-def _require_above_zero(section: Section, *keys: str) -> None:
+def _require_above_zero(section: SettingsSection, *keys: str) -> None:
     for key in keys:
         if getattr(section, key) == 0:
             raise ValueError(f"{key} must be above zero")
 
 
-class SensorSettings(Section, frozen=True):
+class SensorSettings(SettingsSection, frozen=True):
     unit: str | None = None
     context: bool | None = None  # Unset, as for `direction`: the role that training gave it.
     shared: bool = False
@@ -37,14 +37,14 @@ class SensorSettings(Section, frozen=True):
             raise ValueError("low_limit must be below high_limit")
 
 
-class RunningSettings(Section, frozen=True):
+class RunningSettings(SettingsSection, frozen=True):
     sensor: str | None = None  # Unset: those that training found to show a stop.
     above: float = 0.5
     settle: Duration | None = None
     detect: bool = True
 
 
-class AlertSettings(Section, frozen=True):
+class AlertSettings(SettingsSection, frozen=True):
     raise_after: Count = 2
     clear_after: Count = 2
     clear_margin: Margin = 1.0
@@ -58,6 +58,6 @@ class AlertSettings(Section, frozen=True):
         _require_above_zero(self, "escalate_after", "no_data_after", "forecast_horizon")
 
 
-class StreamSettings(Section, frozen=True):
+class StreamSettings(SettingsSection, frozen=True):
     lateness: Duration | None = None
     max_ahead: Duration = Duration(DAY)

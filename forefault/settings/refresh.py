@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from forefault.settings.section import Positive, Section
+from forefault.settings.section import Positive, SettingsSection
 from forefault.times import DAY, HOUR, Duration
 
 
-class HistorySettings(Section, frozen=True):
+class HistorySettings(SettingsSection, frozen=True):
     keep: Duration = Duration(400 * DAY)
     max_gigabytes: Positive = 10.0
 
@@ -17,7 +17,7 @@ class HistorySettings(Section, frozen=True):
             raise ValueError("keep must be at least 1h")
 
 
-class RefreshSettings(Section, frozen=True):
+class RefreshSettings(SettingsSection, frozen=True):
     learning_period: Duration = Duration(7 * DAY)
     every: Duration = Duration(DAY)
     span: Duration = Duration(60 * DAY)

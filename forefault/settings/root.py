@@ -14,7 +14,7 @@ from forefault.settings.console import ConsoleSettings, NotifySettings
 from forefault.settings.model import ModelSettings, TrainingSettings
 from forefault.settings.monitoring import AlertSettings, RunningSettings, SensorSettings, StreamSettings
 from forefault.settings.refresh import HistorySettings, RefreshSettings
-from forefault.settings.section import Positive, Section
+from forefault.settings.section import Positive, SettingsSection
 from forefault.settings.service import DaemonSettings, MetricsSettings, MqttSettings
 from forefault.settings.sources import DEFAULT_SOURCES, LimitSettings, SourceSettings, TagSettings, require_known_zone
 from forefault.settings.tables import TableSettings
@@ -24,7 +24,7 @@ from forefault.times import MINUTE, Duration
 _PLAIN_SENSOR = SensorSettings()
 
 
-class AssetSettings(Section, frozen=True):
+class AssetSettings(SettingsSection, frozen=True):
     """The settings that may differ from one asset to the next."""
 
     window: Duration = Duration(30 * MINUTE)

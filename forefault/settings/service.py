@@ -4,11 +4,11 @@ import re
 from typing import Literal
 
 from forefault.names import topic_level
-from forefault.settings.section import Port, Section
+from forefault.settings.section import Port, SettingsSection
 from forefault.times import DAY, HOUR, MINUTE, SECOND, WEEK, Duration
 
 
-class MqttSettings(Section, frozen=True):
+class MqttSettings(SettingsSection, frozen=True):
     host: str = "127.0.0.1"
     port: Port = 1883
     protocol: Literal["auto", "5", "3.1.1"] = "auto"
@@ -52,12 +52,12 @@ class MqttSettings(Section, frozen=True):
         return f"{self.host}:{self.port}"
 
 
-class MetricsSettings(Section, frozen=True):
+class MetricsSettings(SettingsSection, frozen=True):
     host: str = "127.0.0.1"
     port: Port = 9464
 
 
-class DaemonSettings(Section, frozen=True):
+class DaemonSettings(SettingsSection, frozen=True):
     name: str | None = None
     silent_after: Duration = Duration(15 * MINUTE)
     checkpoint_every: Duration = Duration(10 * MINUTE)

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from forefault.patterns import TagPattern, TopicPattern, placeholders
-from forefault.settings.section import Count, Section
+from forefault.settings.section import Count, SettingsSection
 from forefault.times import SECOND, Duration
 
 Keys = str | tuple[str, ...]
@@ -28,7 +28,7 @@ def require_known_zone(name: str | None) -> None:
         raise ValueError(f"timezone {name!r} is unknown. Use a name such as Europe/Berlin") from None
 
 
-class FormatSettings(Section, frozen=True):
+class FormatSettings(SettingsSection, frozen=True):
     """Where a JSON message keeps its readings. A key that an item lacks is looked for in the objects around it."""
 
     items: str = ""
@@ -46,7 +46,7 @@ class FormatSettings(Section, frozen=True):
             raise ValueError("value needs at least one key")
 
 
-class SourceSettings(Section, frozen=True):
+class SourceSettings(SettingsSection, frozen=True):
     topic: str
     format: str | FormatSettings = "auto"
     asset: str | None = None
@@ -72,7 +72,7 @@ class SourceSettings(Section, frozen=True):
 DEFAULT_SOURCES = (SourceSettings("sensors/{asset}"), SourceSettings("sensors/{asset}/{sensor}"))
 
 
-class TagRule(Section, frozen=True):
+class TagRule(SettingsSection, frozen=True):
     """What to do with the tags that match. One row of the tag list says the same for one tag."""
 
     match: str
@@ -104,14 +104,14 @@ class TagRule(Section, frozen=True):
             raise ValueError("scale, offset and words must be finite numbers")
 
 
-class TagSettings(Section, frozen=True):
+class TagSettings(SettingsSection, frozen=True):
     file: str | None = None
     rules: tuple[TagRule, ...] = ()
     words: dict[str, float] = msgspec.field(default_factory=dict)
     others: Literal["keep", "ignore"] = "keep"
 
 
-class LimitSettings(Section, frozen=True):
+class LimitSettings(SettingsSection, frozen=True):
     assets: Count = 10_000
     sensors: Count = 2000
     tags: Count = 200_000

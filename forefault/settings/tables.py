@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 import msgspec
 
 from forefault.patterns import TagPattern
-from forefault.settings.section import Count, Section
+from forefault.settings.section import Count, SettingsSection
 
 DateOrder = Literal["day-first", "month-first", "year-first"]
 TIME_UNITS = ("s", "ms", "us", "ns", "days")
 
 
-class TableSettings(Section, frozen=True):
+class TableSettings(SettingsSection, frozen=True):
     date_order: DateOrder | None = None
     time_format: str | None = None
     decimal: Literal["point", "comma"] | None = None

@@ -69,7 +69,7 @@ class Stream:
         first = _take(chunks, THIN_ABOVE) if thin else []
         chunks = itertools.chain(first, chunks)
         if _size(first) > THIN_ABOVE:
-            from forefault.pipeline.grid import finest_period
+            from forefault.pipeline.resampling import finest_period
 
             period = finest_period(self._settings.for_asset(self.asset))
             sparse = 4 * sum(np.count_nonzero(~np.isnan(part.values)) for part in first) < _size(first)

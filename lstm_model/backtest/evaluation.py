@@ -30,7 +30,7 @@ class Event(msgspec.Struct, frozen=True):
     note: str = ""
 
 
-class Finding(msgspec.Struct, frozen=True):
+class EventResult(msgspec.Struct, frozen=True):
     event: Event
     alert: int | None  # The first one raised within the event. One that already stood catches nothing.
 
@@ -45,7 +45,7 @@ class Tally(msgspec.Struct):
     """What one threshold gives."""
 
     threshold: float
-    findings: list[Finding]
+    findings: list[EventResult]
     false_alerts: int
     healthy_time: int
     false_alarm_time: int
@@ -72,7 +72,7 @@ class Evaluation(msgspec.Struct):
     others: list[Tally]
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[EventResult]:
         return self.chosen.findings
 
 
@@ -88,7 +88,7 @@ def evaluate(backtest: Backtest, events: Sequence[Event], trained: Period) -> Ev
         healthy[times.searchsorted(start) : times.searchsorted(end + stride)] = False
 
     def tally(threshold: float, raised: Times, alarm: Flags) -> Tally:
-        findings = [Finding(fault, _first_within(raised, fault)) for fault in faults]
+        findings = [EventResult(fault, _first_within(raised, fault)) for fault in faults]
         counted = (healthy[times.searchsorted(raised)], healthy, healthy & alarm)
         false_alerts, healthy_steps, false_steps = (int(flags.sum()) for flags in counted)
         return Tally(threshold, findings, false_alerts, healthy_steps * stride, false_steps * stride)

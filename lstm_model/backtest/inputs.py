@@ -15,7 +15,7 @@ from forefault.readings import Readings
 from forefault.settings import Settings
 from forefault.tables import stream_tables, table_name
 from lstm_model.backtest.evaluation import Event
-from lstm_model.backtest.job import Job, Result, run_job
+from lstm_model.backtest.job import BacktestJob, BacktestResult, run_job
 from lstm_model.versions import ModelStore
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Request:
+class BacktestRequest:
     """What the command line asks of every input."""
 
     settings: Settings
@@ -55,9 +55,9 @@ def stems_of(paths: Sequence[Path]) -> dict[str, Path | None]:
     return stems
 
 
-def run_input(stem: str, path: Path | None, request: Request) -> list[Result | ForefaultError]:
+def run_input(stem: str, path: Path | None, request: BacktestRequest) -> list[BacktestResult | ForefaultError]:
     """Read and backtest one input, piece by piece. Only for a worker that shares the caller's files."""
-    results: list[Result | ForefaultError] = []
+    results: list[BacktestResult | ForefaultError] = []
     for job in jobs_of(stem, path, request):
         try:
             results.append(job if isinstance(job, ForefaultError) else run_job(job))
@@ -66,11 +66,13 @@ def run_input(stem: str, path: Path | None, request: Request) -> list[Result | F
     return results
 
 
-def run_loaded(job: Job | ForefaultError) -> list[Result | ForefaultError]:
+def run_loaded(job: BacktestJob | ForefaultError) -> list[BacktestResult | ForefaultError]:
     return [job if isinstance(job, ForefaultError) else run_job(job)]
 
 
-def loaded_jobs(stem: str, path: Path | None, request: Request) -> Iterator[tuple[str, tuple[Job | ForefaultError]]]:
+def loaded_jobs(
+    stem: str, path: Path | None, request: BacktestRequest
+) -> Iterator[tuple[str, tuple[BacktestJob | ForefaultError]]]:
     """Jobs that carry their readings, for a cluster."""
     try:
         for number, job in enumerate(jobs_of(stem, path, request)):
@@ -82,7 +84,7 @@ def loaded_jobs(stem: str, path: Path | None, request: Request) -> Iterator[tupl
         yield stem, (error,)
 
 
-def jobs_of(stem: str, path: Path | None, request: Request) -> Iterator[Job | ForefaultError]:
+def jobs_of(stem: str, path: Path | None, request: BacktestRequest) -> Iterator[BacktestJob | ForefaultError]:
     """One job for each asset in the file. Without a file, the one job is on recorded history."""
     if path is None:
         yield _on_history(stem, request)
@@ -101,7 +103,7 @@ def jobs_of(stem: str, path: Path | None, request: Request) -> Iterator[Job | Fo
         yield dataclasses.replace(job, stem=own_stem, units=stream.units, notes=stream.notes)
 
 
-def _on_history(stem: str, request: Request) -> Job:
+def _on_history(stem: str, request: BacktestRequest) -> BacktestJob:
     from forefault.history import History
 
     history, asset = History(request.settings.state_path), request.asset or ""
@@ -111,11 +113,11 @@ def _on_history(stem: str, request: Request) -> Job:
     return _job(f"{asset} (history)", stem, asset, history.chunks(asset, *request.period), request)
 
 
-def _job(source: str, stem: str, asset: str, chunks: Iterable[Readings], request: Request) -> Job:
+def _job(source: str, stem: str, asset: str, chunks: Iterable[Readings], request: BacktestRequest) -> BacktestJob:
     store = ModelStore(request.settings.state_path)
     manifest = store.manifest(asset, request.version)
     events = request.events and [one for one in request.events if one.subject in (None, asset, stem, Path(source).name)]
-    return Job(
+    return BacktestJob(
         source,
         stem,
         asset,
@@ -130,7 +132,7 @@ def _job(source: str, stem: str, asset: str, chunks: Iterable[Readings], request
     )
 
 
-def _labels(request: Request, asset: str) -> Sequence[Label]:
+def _labels(request: BacktestRequest, asset: str) -> Sequence[Label]:
     if not request.rehearses:
         return ()
     from forefault.labels import Labels
@@ -138,6 +140,6 @@ def _labels(request: Request, asset: str) -> Sequence[Label]:
     return Labels(request.settings.state_path).of(asset)
 
 
-def _hint(request: Request, asset: str) -> str:
+def _hint(request: BacktestRequest, asset: str) -> str:
     trained = ModelStore(request.settings.state_path).assets()
     return f" Or choose one with --asset: {listed(trained)}." if trained and asset not in trained else ""

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Job:
+class BacktestJob:
     source: str
     stem: str
     asset: str
@@ -46,7 +46,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Result:
+class BacktestResult:
     stem: str
     files: dict[str, bytes]  # By what follows the stem.
     figures: dict[str, Any]
@@ -55,7 +55,7 @@ class Result:
     evaluation: Evaluation | None
 
 
-def run_job(job: Job) -> Result:
+def run_job(job: BacktestJob) -> BacktestResult:
     model = Model.from_files(job.model_files, job.version)
     met: dict[str, None] = {}
     try:
@@ -78,7 +78,7 @@ def run_job(job: Job) -> Result:
         files[".refreshes.jsonl"] = _json_lines(refreshes)
         summary += f"\n  {rehearsal.summary(refreshes)}"
     notes = [*job.notes, *(f"{job.source}: {caution}" for caution in cautions)]
-    return Result(job.stem, files, _figures(job, backtest), summary, notes, evaluation)
+    return BacktestResult(job.stem, files, _figures(job, backtest), summary, notes, evaluation)
 
 
 def scores_csv(decisions: Decisions) -> bytes:
@@ -108,7 +108,7 @@ def _json_lines(messages: Iterable[object]) -> bytes:
     return b"".join(encode(message) + b"\n" for message in messages)
 
 
-def _run(job: Job, model: Model, chunks: Iterable[Readings]) -> tuple[Backtest, list[Outcome] | None]:
+def _run(job: BacktestJob, model: Model, chunks: Iterable[Readings]) -> tuple[Backtest, list[Outcome] | None]:
     if not (job.refresh_every or job.dismiss_after):
         return run_backtest(chunks, model.detector(job.settings), job.settings, job.asset), None
     from lstm_model.refresh.rehearsal import Policy, rehearse
@@ -140,7 +140,7 @@ def _why_nothing_was_scored(backtest: Backtest, met: list[str]) -> str:
     return f"nothing was scored. It takes {window} of usable readings without a gap, about one every {period}."
 
 
-def _cautions(job: Job, model: Model, backtest: Backtest, met: list[str]) -> Iterator[str]:
+def _cautions(job: BacktestJob, model: Model, backtest: Backtest, met: list[str]) -> Iterator[str]:
     names, times = model.layout.names, backtest.decisions.times
     if absent := [name for name in names if name not in met]:
         yield f"Scored without {listed(absent)}, which the model reads and this lacks."
@@ -154,7 +154,7 @@ def _cautions(job: Job, model: Model, backtest: Backtest, met: list[str]) -> Ite
         yield f"{known / len(times):.0%} of it lies in the period that the model learned from, where scores are low."
 
 
-def _figures(job: Job, backtest: Backtest) -> dict[str, Any]:
+def _figures(job: BacktestJob, backtest: Backtest) -> dict[str, Any]:
     decisions, kinds = backtest.decisions, [life[0].kind for life in backtest.lives()]
     return {
         "source": job.source,
@@ -169,7 +169,7 @@ def _figures(job: Job, backtest: Backtest) -> dict[str, Any]:
     }
 
 
-def _summary(job: Job, backtest: Backtest, most: int = 5) -> str:
+def _summary(job: BacktestJob, backtest: Backtest, most: int = 5) -> str:
     lives, decisions = backtest.lives(), backtest.decisions
     alerts = {0: "no alert", 1: "1 alert"}.get(len(lives), f"{len(lives):,} alerts")
     lines = [f"{job.source}: {len(decisions):,} windows scored, {alerts}, {decisions.alarm.mean():.1%} in alarm"]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from forefault.periods import Period
 from forefault.pipeline.decisions import Decisions
 from forefault.pipeline.detector import Detector, Layout
-from forefault.pipeline.grid import pieces_of, without_blank_lines
 from forefault.pipeline.messages import Alert, Counts, Kind
 from forefault.pipeline.monitor import Monitor, Output
+from forefault.pipeline.resampling import pieces_of, without_blank_lines
 from forefault.readings import Readings
 from forefault.settings import AssetSettings
 

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from forefault.periods import Period, union
 from forefault.pipeline.decisions import rearranged
 from forefault.pipeline.detector import Layout
-from forefault.pipeline.grid import rows_of
+from forefault.pipeline.resampling import rows_of
 from forefault.readings import Floats, Readings, Times
 from forefault.settings import AssetSettings
 from lstm_model.detector.channels import Channels

@@ -14,7 +14,7 @@ from forefault.history import AlertPeriod, Outcome
 from forefault.history.periods import merged, period_of
 from forefault.labels import Label
 from forefault.periods import Period, within
-from forefault.pipeline.grid import finest_period
+from forefault.pipeline.resampling import finest_period
 from forefault.readings import Readings
 from forefault.settings import AssetSettings
 from forefault.tables.thinning import thinned

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from forefault.periods import Period
 from forefault.pipeline.alerts.causes import AnomalyState, Causes
 from forefault.pipeline.decisions import Decisions
-from forefault.pipeline.grid import is_step, rows_of
+from forefault.pipeline.resampling import is_step, rows_of
 from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
 from forefault.times import Duration

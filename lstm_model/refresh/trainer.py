@@ -13,12 +13,12 @@ from forefault import durable
 from forefault.errors import ForefaultError
 from forefault.history import History, Outcome, RefreshRun, last_refresh
 from forefault.history.outcomes import record_refresh, record_verdict, refresh_folder
+from forefault.jobs import Workers, spread
 from forefault.labels import Labels
-from forefault.pipeline.grid import finest_period
+from forefault.pipeline.resampling import finest_period
 from forefault.readings import Readings
 from forefault.settings import Settings
 from forefault.times import now
-from lstm_model.executor import Workers, spread
 from lstm_model.refresh.eligibility import Situation
 from lstm_model.versions import ModelStore, Pointer
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from forefault.pipeline.detector import Layout, StopRule, StopSign
-from forefault.pipeline.rows import stands
+from forefault.pipeline.grid import stands
 from forefault.readings import Flags, Floats
 from forefault.times import HOUR
 from forefault.values.quantities import Quantity

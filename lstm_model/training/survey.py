@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from forefault.errors import NotEnoughData
 from forefault.periods import Period
 from forefault.pipeline.detector import Layout, SensorProfile
-from forefault.pipeline.grid import learn_layout, rows_of
+from forefault.pipeline.resampling import learn_layout, rows_of
 from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
 from forefault.times import DAY, HOUR, format_duration, now

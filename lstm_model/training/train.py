@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from forefault.jobs import report_progress
 from forefault.periods import Period
-from forefault.pipeline.grid import is_step
+from forefault.pipeline.resampling import is_step
 from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
 from lstm_model.detector.channels import summarised
@@ -18,7 +19,6 @@ from lstm_model.detector.detector import HARM
 from lstm_model.detector.expectation import Expectation, Trust, levels_of, weighed
 from lstm_model.detector.inputs import RunningSums, Scaler, SpikeFilter, span_edges
 from lstm_model.detector.parameters import Parameters
-from lstm_model.executor import report_progress
 from lstm_model.grades import LeftOut
 from lstm_model.model import Description, Model, networks_for
 from lstm_model.readout import Readout

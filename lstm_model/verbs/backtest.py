@@ -11,14 +11,14 @@ import msgspec
 
 from forefault.cli import DURATION, period_option, say, with_period, with_settings
 from forefault.errors import ForefaultError, SettingsError
+from forefault.jobs import Workers, spread, with_workers
 from forefault.names import file_name, printable
-from lstm_model.executor import Workers, spread, with_workers
 
 if TYPE_CHECKING:
     from forefault.settings import Settings
     from lstm_model.backtest.evaluation import Evaluation
-    from lstm_model.backtest.inputs import Request
-    from lstm_model.backtest.job import Result
+    from lstm_model.backtest.inputs import BacktestRequest
+    from lstm_model.backtest.job import BacktestResult
 
 
 @click.command()
@@ -59,7 +59,7 @@ def backtest(
 
     from forefault.tables import find_tables, split_shared
     from lstm_model.backtest.events import read_events
-    from lstm_model.backtest.inputs import Request, stems_of
+    from lstm_model.backtest.inputs import BacktestRequest, stems_of
 
     known = None if events is None else read_events(events, settings)
     paths = [path for path in find_tables(files) if events is None or path.resolve() != events.resolve()]
@@ -67,7 +67,7 @@ def backtest(
     inputs: dict[str, Path | None] = stems_of(paths) if files else {file_name(asset or ""): None}
     out.mkdir(parents=True, exist_ok=True)
     figures, evaluations, failed = [], [], False
-    request = Request(settings, asset, version, period, known, refresh_every, dismiss_after, shared)
+    request = BacktestRequest(settings, asset, version, period, known, refresh_every, dismiss_after, shared)
     try:
         for result in _results(inputs, request, workers):
             if isinstance(result, ForefaultError):
@@ -86,7 +86,9 @@ def backtest(
         raise SystemExit(1)
 
 
-def _results(inputs: dict[str, Path | None], request: Request, workers: Workers) -> Iterator[Result | ForefaultError]:
+def _results(
+    inputs: dict[str, Path | None], request: BacktestRequest, workers: Workers
+) -> Iterator[BacktestResult | ForefaultError]:
     from lstm_model.backtest.inputs import loaded_jobs, run_input, run_loaded
 
     if request.rehearses:
@@ -101,7 +103,7 @@ def _results(inputs: dict[str, Path | None], request: Request, workers: Workers)
         yield from [outcome] if isinstance(outcome, ForefaultError) else outcome
 
 
-def _deliver(result: Result, out: Path, *, quietly: bool) -> dict[str, Any]:
+def _deliver(result: BacktestResult, out: Path, *, quietly: bool) -> dict[str, Any]:
     for ending, content in result.files.items():
         (out / f"{result.stem}{ending}").write_bytes(content)
     for note in result.notes:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from forefault.cli import say, with_settings
-from lstm_model.workbench.request import Request, with_request
+from lstm_model.workbench.request import WorkbenchRequest, with_request
 
 if TYPE_CHECKING:
     from forefault.settings import Settings
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @with_request
 @click.option("--level", type=float, default=0.9, show_default=True, help="How often an interval should hold.")
 @with_settings
-def forecast(settings: Settings, request: Request, level: float) -> None:
+def forecast(settings: Settings, request: WorkbenchRequest, level: float) -> None:
     """Forecast each sensor from the end of FILE, with intervals, and judge such forecasts on the rest of it.
 
     Writes NAME.forecast.csv, NAME.accuracy.csv and NAME.forecast.html.

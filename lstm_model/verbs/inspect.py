@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from forefault.cli import say, with_settings
-from lstm_model.workbench.request import Request, with_request
+from lstm_model.workbench.request import WorkbenchRequest, with_request
 
 if TYPE_CHECKING:
     from forefault.settings import Settings
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.command()
 @with_request
 @with_settings
-def inspect(settings: Settings, request: Request) -> None:
+def inspect(settings: Settings, request: WorkbenchRequest) -> None:
     """Report on a model's gates, training and errors on FILE, with findings in plain words.
 
     Writes NAME.inspect.html.

@@ -8,7 +8,7 @@ import click
 
 from forefault.cli import say, with_settings
 from forefault.errors import SettingsError
-from lstm_model.executor import Workers, with_workers
+from forefault.jobs import Workers, with_workers
 
 if TYPE_CHECKING:
     from forefault.settings import Settings

@@ -10,7 +10,7 @@ import click
 
 from forefault.cli import period_option, say, time_option, with_period, with_settings
 from forefault.errors import ForefaultError, SettingsError
-from lstm_model.executor import Workers, spread, with_workers
+from forefault.jobs import Workers, spread, with_workers
 
 if TYPE_CHECKING:
     from forefault.settings import Settings

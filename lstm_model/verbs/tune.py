@@ -10,12 +10,12 @@ import click
 
 from forefault.cli import DURATION, period_option, say, with_period, with_settings
 from forefault.errors import NotEnoughData, SettingsError
-from lstm_model.executor import Workers, with_workers
+from forefault.jobs import Workers, with_workers
 
 if TYPE_CHECKING:
     from forefault.settings import Settings
     from lstm_model.workbench.tuning.search import Plan
-    from lstm_model.workbench.tuning.trial import Case
+    from lstm_model.workbench.tuning.trial import TuningData
 
 _ADAPTIVE_TRIALS = 30
 
@@ -82,10 +82,10 @@ def _plan(search: str | None, tries: tuple[str, ...], trials: int | None, budget
 
 def _cases(
     settings: Settings, data: tuple[Path, ...], asset: str | None, start: str | None, end: str | None
-) -> tuple[list[Case], bool]:
+) -> tuple[list[TuningData], bool]:
     """The assets to tune on, longest first, and whether any file failed."""
     from forefault.tables import read_tables
-    from lstm_model.workbench.tuning.trial import Case
+    from lstm_model.workbench.tuning.trial import TuningData
 
     period = period_option(start, end, settings)
     recordings, errors = read_tables(data, settings, asset, thin=True)
@@ -93,5 +93,5 @@ def _cases(
         say(str(error))
     if not recordings:
         raise NotEnoughData("There is no data to tune on.")
-    cases = [Case(one.asset, one.readings.between(*period), settings.for_asset(one.asset)) for one in recordings]
+    cases = [TuningData(one.asset, one.readings.between(*period), settings.for_asset(one.asset)) for one in recordings]
     return sorted(cases, key=lambda case: (-len(case.readings), case.asset)), bool(errors)

@@ -16,7 +16,7 @@ from forefault.readings import Floats, Times
 from lstm_model.detector.inputs import windows_at
 
 if TYPE_CHECKING:
-    from forefault.pipeline.grid import Rows
+    from forefault.pipeline.resampling import Rows
     from lstm_model.model import Model
 
 MOST_FORECASTS = 3000

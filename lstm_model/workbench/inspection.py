@@ -13,8 +13,8 @@ from forefault.settings import AssetSettings
 from lstm_model.backtest import run_backtest
 from lstm_model.record import TrainingDiverged, TrainingRecord
 from lstm_model.workbench.accuracy import SensorAccuracy
+from lstm_model.workbench.activations import AlertSummary, GateSummary, Insides, LayerSummary, Memory, look_inside
 from lstm_model.workbench.findings import Finding, forecast_findings, training_findings
-from lstm_model.workbench.insides import AlertSummary, GateSummary, Insides, LayerSummary, Memory, look_inside
 from lstm_model.workbench.subject import Subject
 
 LEVEL = 0.9

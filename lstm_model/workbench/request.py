@@ -24,7 +24,7 @@ _MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
-class Request:
+class WorkbenchRequest:
     file: Path
     asset: str | None
     version: str | None
@@ -86,14 +86,14 @@ def with_request(verb: Callable[..., None]) -> Callable[..., None]:
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
     @functools.wraps(verb)
     def run(*arguments: Any, **options: Any) -> None:
-        request = Request(**{name: options.pop(name) for name in Request.__dataclass_fields__})
+        request = WorkbenchRequest(**{name: options.pop(name) for name in WorkbenchRequest.__dataclass_fields__})
         verb(*arguments, request=request, **options)
 
     return run
 
 
 def _trial_model(recording: Recording, settings: Settings) -> Model:
-    from lstm_model.executor import spread
+    from forefault.jobs import spread
     from lstm_model.training.train import train_job
     from lstm_model.workbench.subject import split_time
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from forefault.errors import ForefaultError, NotEnoughData, SettingsError
-from forefault.pipeline.grid import Rows, rows_of
+from forefault.pipeline.resampling import Rows, rows_of
 from forefault.readings import Readings, Times
 from forefault.settings import AssetSettings
 from forefault.times import Duration, format_duration

@@ -3,10 +3,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from daemon.notices import Notices
 from daemon.notify import Item, Notifications, compose, send
+from daemon.observe.view import Problem
+from daemon.operator.notices import Notices
 from daemon.store.writing import open_store
-from daemon.view import Problem
 from forefault.settings import settings_from
 from tests.support.broker import wait_for
 from tests.support.console import alert

@@ -15,11 +15,11 @@ from distributed import Client
 from forefault.cli import main
 from forefault.errors import ForefaultError, NotEnoughData
 from forefault.history import HistoryWriter
+from forefault.jobs import Workers, spread
+from forefault.jobs.cluster import run_parcel
 from forefault.settings import settings_from
 from forefault.simulation import START, BearingFailure, pump, write_csv
 from forefault.times import DAY, HOUR
-from lstm_model.executor import Workers, spread
-from lstm_model.executor.cluster import run_parcel
 from lstm_model.versions import ModelStore
 from tests.support.broker import HOST, free_port
 from tests.support.cluster import Cluster
@@ -73,7 +73,7 @@ def test_failing_job_costs_no_other_its_result(cluster):
 
 def test_new_process_can_use_the_cluster_twice(cluster):
     script = (
-        "import sys; from lstm_model.executor import Workers, spread\n"
+        "import sys; from forefault.jobs import Workers, spread\n"
         "for number in (-1, -2): print(*spread(abs, {'job': (number,)}, Workers(sys.argv[1])))"
     )
     done = subprocess.run([sys.executable, "-c", script, cluster.address], capture_output=True, text=True)
@@ -140,7 +140,7 @@ def test_scheduler_that_goes_away_is_reported_and_finished_jobs_are_kept(cluster
 
 
 def test_address_without_a_scheduler_is_named(plant, tmp_path, monkeypatch):
-    monkeypatch.setattr("lstm_model.executor.cluster.CONNECT_PATIENCE", 0.2)
+    monkeypatch.setattr("forefault.jobs.cluster.CONNECT_PATIENCE", 0.2)
     address = f"tcp://{HOST}:{free_port()}"
     refused = run(tmp_path, "train", plant / "normal", "--scheduler", address, status=1)
     assert f"{address}: no Dask scheduler answers" in refused.stderr

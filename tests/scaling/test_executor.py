@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from forefault.errors import NotEnoughData
-from lstm_model.executor import JobFailed, Workers, spread
+from forefault.jobs import JobFailed, Workers, spread
 from tests.support.broker import wait_for
 from tests.support.jobs import die_once, square
 
@@ -56,7 +56,7 @@ def test_jobs_are_drawn_only_as_workers_come_free():
 
 def test_busy_workers_end_with_a_killed_caller(tmp_path, pytestconfig):
     script = (
-        "import sys; from lstm_model.executor import Workers, spread; from tests.support.jobs import stand_by;"
+        "import sys; from forefault.jobs import Workers, spread; from tests.support.jobs import stand_by;"
         "list(spread(stand_by, dict.fromkeys('ab', (sys.argv[1],)), Workers(jobs=2)))"
     )
     with subprocess.Popen([sys.executable, "-c", script, tmp_path], cwd=pytestconfig.rootpath) as caller:
@@ -75,7 +75,7 @@ def test_busy_workers_end_with_a_killed_caller(tmp_path, pytestconfig):
 
 def test_terminal_gets_a_progress_bar_and_results_stay_on_standard_output():
     script = (
-        "from lstm_model.executor import spread\n"
+        "from forefault.jobs import spread\n"
         "for _, result in spread(abs, {1: (-7,), 2: (-7,)}, label='Training'): print(result)"
     )
     screen, terminal = pty.openpty()

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from daemon.formats import Decoder, Reason
+from daemon.decoding import Decoder, Reason
 from forefault.settings import settings_from
 
 T = 1_794_904_200_000  # 2026-11-17T08:30:00Z

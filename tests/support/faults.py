@@ -2,7 +2,7 @@
 
 import time
 
-from daemon.mqtt.link import Link
+from daemon.mqtt.link import BrokerLink
 from daemon.observe.endpoint import Endpoint
 from forefault.history.archive import Archive
 from forefault.pipeline.monitor import Monitor
@@ -13,7 +13,7 @@ def _fail(*_, **__):
 
 
 def in_a_callback():
-    Link._subscribed = _fail
+    BrokerLink._subscribed = _fail
 
 
 def in_the_endpoint():

@@ -41,6 +41,6 @@ def read(path):
 def die_in_the_next_job(victim):
     """Run on each worker of a cluster. The one with this process id is killed once it has taken a job."""
     if os.getpid() == victim:
-        import lstm_model.executor.cluster
+        import forefault.jobs.cluster
 
-        lstm_model.executor.cluster.attempt = lambda job: square("die")
+        forefault.jobs.cluster.attempt = lambda job: square("die")

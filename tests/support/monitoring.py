@@ -3,8 +3,8 @@
 import numpy as np
 
 from forefault.pipeline.decisions import Decisions
-from forefault.pipeline.grid import learn_layout
 from forefault.pipeline.monitor import Monitor
+from forefault.pipeline.resampling import learn_layout
 from forefault.readings import Readings
 from forefault.settings import settings_from
 from forefault.times import DAY, MINUTE, parse_time

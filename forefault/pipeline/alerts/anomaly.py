@@ -11,8 +11,8 @@ from forefault.pipeline.alerts.causes import AnomalyState, Cause, Causes, Turn
 from forefault.pipeline.alerts.wording import Wording, listed
 from forefault.pipeline.decisions import Decisions
 from forefault.pipeline.detector import Layout
+from forefault.pipeline.grid import SensorFault
 from forefault.pipeline.messages import SensorEvidence
-from forefault.pipeline.rows import Fault
 from forefault.pipeline.scoring import Steps
 from forefault.readings import Floats
 from forefault.settings import AssetSettings
@@ -65,9 +65,9 @@ class AnomalyWatch:
         if steps.faults is None or steps.rested is None:
             return decisions.scores
         scores = decisions.scores.copy()
-        for column in np.flatnonzero((steps.faults[:, : scores.shape[1]] == Fault.FROZEN).any(axis=0)):
+        for column in np.flatnonzero((steps.faults[:, : scores.shape[1]] == SensorFault.FROZEN).any(axis=0)):
             track, cells = self._state.tracks.get(decisions.sensors[column]), (steps.decided, column)
-            blind = (steps.faults[cells] == Fault.FROZEN) & np.isnan(scores[:, column])
+            blind = (steps.faults[cells] == SensorFault.FROZEN) & np.isnan(scores[:, column])
             froze = decisions.times - steps.rested[cells]
             high = decisions.times[decisions.scores[:, column] >= self._settings.threshold]
             if since := track.since if track and track.cause is not None else high[0] if len(high) else None:

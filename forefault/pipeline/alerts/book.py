@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from forefault.pipeline.messages import Action, Alert, Event, Forecast, Kind, SensorEvidence, Severity
-from forefault.pipeline.rows import NEVER
+from forefault.pipeline.grid import NEVER
+from forefault.pipeline.messages import Action, Alert, Event, Kind, LimitForecast, SensorEvidence, Severity
 from forefault.settings import AssetSettings
 from forefault.times import format_duration, format_time
 
@@ -29,7 +29,7 @@ class Change(msgspec.Struct, frozen=True):
     summary: str
     score: float | None = None
     sensors: tuple[SensorEvidence, ...] = ()
-    forecast: Forecast | None = None
+    forecast: LimitForecast | None = None
     assets: tuple[str, ...] = ()
     covered_by: str | None = None
 

@@ -19,8 +19,8 @@ import numpy as np
 
 from forefault.pipeline.decisions import Decisions
 from forefault.pipeline.detector import Layout
+from forefault.pipeline.grid import NEVER
 from forefault.pipeline.messages import Event, Severity
-from forefault.pipeline.rows import NEVER
 from forefault.readings import Floats
 from forefault.settings import AssetSettings
 

@@ -16,8 +16,8 @@ from enum import IntEnum
 import msgspec
 import numpy as np
 
+from forefault.pipeline.grid import NEVER
 from forefault.pipeline.messages import Event, Severity
-from forefault.pipeline.rows import NEVER
 from forefault.readings import Times
 
 _MOST_DOUBLINGS = 3

@@ -13,8 +13,8 @@ from forefault.pipeline.alerts.trend import Crossing, expected_crossing
 from forefault.pipeline.alerts.wording import Wording, rounded
 from forefault.pipeline.decisions import Decisions, rearranged
 from forefault.pipeline.detector import Layout
-from forefault.pipeline.messages import Event, Forecast
-from forefault.pipeline.rows import NEVER, WILD
+from forefault.pipeline.grid import NEVER, WILD
+from forefault.pipeline.messages import Event, LimitForecast
 from forefault.pipeline.scoring import Steps
 from forefault.readings import Flags, Floats, Times
 from forefault.settings import AssetSettings
@@ -182,7 +182,7 @@ class LimitWatch:
 
     def _sentence(
         self, limit: Limit, event: Event, moment: int, value: float, crossing: Crossing | None
-    ) -> tuple[str, Forecast | None]:
+    ) -> tuple[str, LimitForecast | None]:
         words, name, forecast = self._wording, limit.sensor, None
         reading = f"{name} is {words.amount(name, value, limit.value)}"
         edge = f"its limit of {words.amount(name, limit.value, value)}"
@@ -200,13 +200,13 @@ class LimitWatch:
             summary = f"{reading}, {pace}, and is expected to reach {edge} {when}."
         return summary, forecast
 
-    def _forecast(self, limit: Limit, moment: int, crossing: Crossing) -> Forecast:
+    def _forecast(self, limit: Limit, moment: int, crossing: Crossing) -> LimitForecast:
         def at(ahead: float) -> str:
             return format_time(moment + int(round(ahead, -3)))
 
         latest = at(crossing.latest) if crossing.latest < np.inf else None
         per_hour = rounded(limit.sign * crossing.slope * HOUR, 3) or 0
-        return Forecast(limit.value, at(crossing.expected), at(crossing.earliest), latest, per_hour)
+        return LimitForecast(limit.value, at(crossing.expected), at(crossing.earliest), latest, per_hour)
 
 
 def _roughly(duration: float) -> str:

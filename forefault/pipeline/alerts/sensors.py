@@ -9,7 +9,7 @@ from forefault.pipeline.alerts.book import Change
 from forefault.pipeline.alerts.floods import Floods, gathered
 from forefault.pipeline.alerts.latch import Latch, Level, Rule
 from forefault.pipeline.alerts.wording import Wording, figure
-from forefault.pipeline.rows import WILD, Fault, Grid
+from forefault.pipeline.grid import WILD, Grid, SensorFault
 from forefault.pipeline.scoring import Steps
 from forefault.settings import AssetSettings
 from forefault.times import format_duration
@@ -32,7 +32,7 @@ class SensorWatch:
         names = self._grid.names
         suspects = {name for name, latch in self._latches.items() if not latch.idle}
         if steps.faults is not None:
-            suspects.update(names[column] for column in np.flatnonzero(steps.faults.max(axis=0) > Fault.AWAITED))
+            suspects.update(names[column] for column in np.flatnonzero(steps.faults.max(axis=0) > SensorFault.AWAITED))
         changes = []
         for name in sorted(suspects):
             if name in names:
@@ -45,34 +45,34 @@ class SensorWatch:
     def _follow(self, name: str, steps: Steps) -> list[Change]:
         column, stop = self._grid.names.index(name), self._grid.stop
         faults = np.zeros(len(steps.times), np.int8) if steps.faults is None else steps.faults[:, column]
-        telling = steps.heard & (faults != Fault.AWAITED)
+        telling = steps.heard & (faults != SensorFault.AWAITED)
         if steps.running is not None and stop and name != stop.signs[0].sensor:
             telling &= steps.running  # Sensors rest, leave their range or lose power with their machine.
         times, faults, raw = steps.times[telling], faults[telling], steps.raw[telling, column]
         rested = np.zeros(len(times)) if steps.rested is None else steps.rested[telling, column]
-        levels = np.where(faults == Fault.NONE, Level.CALM, Level.HIGH)
+        levels = np.where(faults == SensorFault.NONE, Level.CALM, Level.HIGH)
         latch = self._latches.setdefault(name, Latch())
         changes = []
         for line, event in latch.changes(times, levels, self._rule):
-            moment, fault = int(times[line]), Fault(faults[line])
+            moment, fault = int(times[line]), SensorFault(faults[line])
             summary = self._sentence(name, fault, raw[line], self._wording.time(latch.since, moment), int(rested[line]))
-            sensors = (self._wording.evidence(name, np.nan if fault == Fault.MISSING else raw[line]),)
+            sensors = (self._wording.evidence(name, np.nan if fault == SensorFault.MISSING else raw[line]),)
             changes.append(Change(moment, "sensor", name, event, latch.severity, latch.since, summary, None, sensors))
         return changes
 
-    def _sentence(self, name: str, fault: Fault, value: float, since: str, rested: int) -> str:
-        if fault == Fault.MISSING:
+    def _sentence(self, name: str, fault: SensorFault, value: float, since: str, rested: int) -> str:
+        if fault == SensorFault.MISSING:
             return f"{name} has been missing since {since} while other readings arrive; check its wiring and its tag."
-        if fault == Fault.BAD:
+        if fault == SensorFault.BAD:
             return f"{name} has been reported as bad or empty since {since}; check the instrument and its input."
         amount = self._wording.amount(name, value)
-        if fault == Fault.OUT_OF_RANGE:
+        if fault == SensorFault.OUT_OF_RANGE:
             valid = self._settings.sensor(name).valid
             where = f"its valid range of {figure(valid[0])} to {figure(valid[1])}" if valid else "any possible range"
             if abs(value) < WILD and not (valid and not valid[0] <= value <= valid[1]):
                 return f"{name} has read {value:g}, an error code, since {since}; check the instrument and its wiring."
             return f"{name} reads {amount}, outside {where}, since {since}; check the instrument and its wiring."
-        if fault == Fault.FROZEN:
+        if fault == SensorFault.FROZEN:
             return (
                 f"{name} has been frozen at {amount} for {format_duration(rested)}; check the instrument and its link."
             )

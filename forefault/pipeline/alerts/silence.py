@@ -11,7 +11,7 @@ import numpy as np
 from forefault.pipeline.alerts.book import Change
 from forefault.pipeline.alerts.wording import Wording, listed
 from forefault.pipeline.detector import Layout, Silence
-from forefault.pipeline.rows import NEVER
+from forefault.pipeline.grid import NEVER
 from forefault.pipeline.watermark import WatermarkState
 from forefault.settings import AssetSettings
 from forefault.times import DAY, HOUR, WEEK, format_duration

@@ -10,8 +10,8 @@ from forefault.readings import Times
 from lstm_model.reports import charts
 from lstm_model.reports.charts import Chart
 from lstm_model.reports.page import Section, Table
+from lstm_model.workbench.activations import AroundAlert, Insides
 from lstm_model.workbench.gates import SATURATED_TIME, SATURATION, LayerTrace, Samples
-from lstm_model.workbench.insides import AroundAlert, Insides
 from lstm_model.workbench.inspection import Inspection
 from lstm_model.workbench.output import text
 from lstm_model.workbench.output.parts import axis, histogram, time_axis

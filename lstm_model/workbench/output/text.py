@@ -18,8 +18,8 @@ from forefault.times import format_duration
 
 if TYPE_CHECKING:
     from lstm_model.workbench.accuracy import SensorAccuracy
+    from lstm_model.workbench.activations import LayerSummary, Memory
     from lstm_model.workbench.forecasting import Forecast
-    from lstm_model.workbench.insides import LayerSummary, Memory
     from lstm_model.workbench.inspection import Summary
 
 Table = tuple[Sequence[str], list[list[str]]]

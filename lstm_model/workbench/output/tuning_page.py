@@ -12,12 +12,12 @@ from lstm_model.reports.charts import Chart
 from lstm_model.reports.page import Fact, Section, Table, write_page
 from lstm_model.workbench.output.parts import axis
 from lstm_model.workbench.output.text import write_csv
-from lstm_model.workbench.tuning.result import Result
+from lstm_model.workbench.tuning.result import TuningResult
 
 _MOST_ROWS = 300
 
 
-def write_tuning_files(folder: Path, result: Result) -> None:
+def write_tuning_files(folder: Path, result: TuningResult) -> None:
     keys = [f"{section}.{name}" for section, values in result.settings.items() for name in values]
     titles = ["trial", *keys, "state", "error", "epochs", "cpu_seconds"]
     lines = [
@@ -37,7 +37,7 @@ def write_tuning_files(folder: Path, result: Result) -> None:
     write_page(folder / "tune.html", subject, sections, subtitle="The best settings found", facts=facts)
 
 
-def _progress(result: Result) -> Chart:
+def _progress(result: TuningResult) -> Chart:
     numbers, errors = np.arange(len(result.trials)) + 1, np.array([trial.error for trial in result.trials], float)
     traces = [
         {"type": "scatter", "mode": "markers", "name": "trial", "x": numbers, "y": errors},
@@ -51,7 +51,7 @@ def _progress(result: Result) -> Chart:
     )
 
 
-def _by_value(result: Result, key: str) -> Chart:
+def _by_value(result: TuningResult, key: str) -> Chart:
     points = [(trial.choice[key], trial.error) for trial in result.trials if trial.error]
     points.sort(key=lambda point: point[0] if isinstance(point[0], int | float) else math.inf)
     values, errors = [str(value) for value, _ in points], [error for _, error in points]

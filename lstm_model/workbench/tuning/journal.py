@@ -14,7 +14,7 @@ import numpy as np
 from forefault import durable
 from forefault.errors import ForefaultError
 from forefault.settings import AssetSettings
-from lstm_model.workbench.tuning.trial import Case, Trial
+from lstm_model.workbench.tuning.trial import Trial, TuningData
 
 
 class _Stored(msgspec.Struct):
@@ -34,7 +34,7 @@ class Journal:
 
 
 @contextmanager
-def open_journal(state_path: Path, cases: Sequence[Case], *, restart: bool) -> Iterator[Journal]:
+def open_journal(state_path: Path, cases: Sequence[TuningData], *, restart: bool) -> Iterator[Journal]:
     """The journal of these very readings and settings. Results for any others could not be compared."""
     folder = state_path / "tuning" / _fingerprint(cases)
     with ExitStack() as held:
@@ -45,7 +45,7 @@ def open_journal(state_path: Path, cases: Sequence[Case], *, restart: bool) -> I
         yield Journal(folder / "trials.json", restart=restart)
 
 
-def _fingerprint(cases: Sequence[Case]) -> str:
+def _fingerprint(cases: Sequence[TuningData]) -> str:
     digest = hashlib.sha256(version("forefault").encode())
     for case in cases:
         settings = [getattr(case.settings, key) for key in AssetSettings.__struct_fields__]

@@ -15,7 +15,7 @@ from lstm_model.workbench.tuning.trial import Trial
 _NOISE = 0.01  # Another seed alone often moves the error by this share.
 
 
-class Result(msgspec.Struct, frozen=True):
+class TuningResult(msgspec.Struct, frozen=True):
     """What `tune --json` prints."""
 
     assets: list[str]
@@ -43,11 +43,11 @@ class Result(msgspec.Struct, frozen=True):
         return "".join(f"# {line}\n" for line in self.verdict) + yaml.safe_dump(self.settings).rstrip()
 
 
-def result_of(search: Search) -> Result:
+def result_of(search: Search) -> TuningResult:
     if not search.complete:
         raise ForefaultError("No trial was completed, so there is no winner.")
     best, present = search.complete[0], search.present
-    return Result(
+    return TuningResult(
         assets=[case.asset for case in search.cases],
         settings=as_tree(best.choice or search.plan.space.present(search.cases[0].settings)),
         error=best.error or 0.0,

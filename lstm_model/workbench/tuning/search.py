@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from forefault.errors import ForefaultError, NotEnoughData
-from lstm_model.executor import Workers, spread
+from forefault.jobs import Workers, spread
 from lstm_model.training.fit import may_use_gpu
 from lstm_model.workbench.tuning.journal import Journal
 from lstm_model.workbench.tuning.space import Choice, Space, describe
-from lstm_model.workbench.tuning.trial import Case, Trial, combined, run_trial
+from lstm_model.workbench.tuning.trial import Trial, TuningData, combined, run_trial
 
 _PRESENT: Choice = {}
 
@@ -27,7 +27,7 @@ class Plan:
 
 
 class Search:
-    def __init__(self, cases: Sequence[Case], plan: Plan, journal: Journal, tell: Callable[[str], None]) -> None:
+    def __init__(self, cases: Sequence[TuningData], plan: Plan, journal: Journal, tell: Callable[[str], None]) -> None:
         self.cases, self.plan = list(cases), plan
         self.errors: list[str] = []
         self._journal, self._tell = journal, tell

@@ -35,7 +35,7 @@ class Trial(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Case:
+class TuningData:
     asset: str
     readings: Readings
     settings: AssetSettings
@@ -68,7 +68,7 @@ class _Watch:
                 raise _Stop("pruned")
 
 
-def run_trial(cases: Sequence[Case], choice: Choice, seconds: float, rivals: Sequence[Curve]) -> Trial:
+def run_trial(cases: Sequence[TuningData], choice: Choice, seconds: float, rivals: Sequence[Curve]) -> Trial:
     """With `rivals`, the curves of complete trials, it may be pruned."""
     watch, started, errors = _Watch(seconds, rivals), time.process_time(), []
     try:
@@ -90,7 +90,7 @@ def combined(trials: Sequence[Trial]) -> Trial:
     return Trial(trials[0].choice, "complete", _geometric_mean(errors), seconds, trials[0].curve)
 
 
-def _later_error(case: Case, settings: AssetSettings, watch: _Watch) -> float:
+def _later_error(case: TuningData, settings: AssetSettings, watch: _Watch) -> float:
     cut = split_time(case.readings)
     model = train_model(case.readings.between(None, cut), settings, progress=watch)
     run = replay(model, case.readings, settings, cut)

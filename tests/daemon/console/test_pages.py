@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 import numpy as np
 import pytest
 
+from daemon.observe.view import AssetView, OpenAlert
 from daemon.store import requests
 from daemon.store.writing import open_store
-from daemon.view import AssetView, OpenAlert
 from forefault.history import HistoryWriter
 from forefault.labels import Label, Labels
 from forefault.pipeline.messages import SensorEvidence, encode

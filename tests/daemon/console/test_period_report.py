@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from daemon.observe.view import AssetView
 from daemon.store.watched import Totals, by_day
-from daemon.view import AssetView
 from forefault.labels import Label, Labels
 from forefault.pipeline.messages import encode
 from forefault.simulation import START, pump

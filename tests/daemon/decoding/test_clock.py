@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from daemon.formats import Reason
+from daemon.decoding import Reason
 from forefault.times import DAY, HOUR, MINUTE, SECOND
 from tests.support.decoding import T, decoder, listed, message, reasons
 

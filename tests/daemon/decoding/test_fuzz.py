@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from daemon.formats import Decoder
+from daemon.decoding import Decoder
 from forefault.settings import settings_from
 from tests.daemon.decoding.test_misreads import SAMPLES as MISREAD
 from tests.daemon.decoding.test_payloads import SHAPES

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from paho.mqtt.client import topic_matches_sub
 
-from daemon.formats import Decoder
+from daemon.decoding import Decoder
 from forefault.settings import load_settings, settings_from
 from forefault.settings.sources import DEFAULT_SOURCES
 from forefault.tags import TagMap

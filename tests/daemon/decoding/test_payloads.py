@@ -1,6 +1,6 @@
 import pytest
 
-from daemon.formats import Reason
+from daemon.decoding import Reason
 from forefault.readings import BAD
 from forefault.times import HOUR, parse_time
 from tests.support.decoding import ARRIVAL, T, decoder, listed, message, read, reasons, values

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from daemon.formats import Decoder, Reason
+from daemon.decoding import Decoder, Reason
 from forefault.errors import ForefaultError, SettingsError
 from forefault.readings import BAD
 from forefault.settings import load_settings

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from daemon.formats import Reason
-from daemon.formats.sparkplug.schema import payload_class
+from daemon.decoding import Reason
+from daemon.decoding.sparkplug.schema import payload_class
 from forefault.readings import BAD
 from forefault.times import HOUR, MINUTE
 from tests.support.decoding import T, decoder, listed, message, reasons, values

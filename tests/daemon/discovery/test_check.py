@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from daemon.survey.findings import of_stream
-from daemon.survey.tally import StreamTally
+from daemon.discovery.findings import of_stream
+from daemon.discovery.tally import StreamTally
 from forefault.settings import settings_from
 from forefault.simulation import pump
 from forefault.times import DAY, now

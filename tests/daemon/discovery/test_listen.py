@@ -6,9 +6,9 @@ import sys
 import pytest
 import yaml
 
-from daemon.formats import Decoder
-from daemon.survey.draft import draft
-from daemon.survey.tally import StreamTally
+from daemon.decoding import Decoder
+from daemon.discovery.draft import draft
+from daemon.discovery.tally import StreamTally
 from forefault.settings import load_settings, settings_from
 from forefault.tags import TagMap
 from forefault.times import HOUR, now

@@ -5,8 +5,8 @@ import io
 
 import pytest
 
-from daemon.formats import Decoder
-from daemon.survey.matching import ExportedTag, LiveSensor, as_tag_list, propose
+from daemon.decoding import Decoder
+from daemon.discovery.matching import ExportedTag, LiveSensor, as_tag_list, propose
 from forefault.settings import load_settings, settings_from
 from forefault.tables import read_tables
 from forefault.tags import TagMap

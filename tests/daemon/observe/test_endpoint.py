@@ -10,7 +10,7 @@ import yaml
 
 from daemon.observe.endpoint import serve
 from daemon.observe.health import health_of
-from daemon.view import AssetView, Problem, View
+from daemon.observe.view import AssetView, Problem, View
 from forefault.errors import ForefaultError
 from forefault.settings.service import MetricsSettings
 from forefault.times import HOUR, MINUTE, now

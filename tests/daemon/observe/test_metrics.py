@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from daemon.observe.asset_metrics import FAMILIES
 from daemon.observe.metrics import Metrics
-from daemon.view import AssetView, Histogram, OpenAlert, Problem, SensorView, View
+from daemon.observe.view import AssetView, Histogram, OpenAlert, Problem, SensorView, View
 from forefault.history.outcomes import Outcome, RefreshRun, record_refresh, refresh_folder
 from forefault.times import HOUR, MINUTE, SECOND
 

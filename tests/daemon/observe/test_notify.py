@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from daemon.observe.systemd import Notifier
-from daemon.view import Problem, View
+from daemon.observe.view import Problem, View
 from forefault.times import now
 from tests.support.broker import Broker
 from tests.support.daemon import Daemon

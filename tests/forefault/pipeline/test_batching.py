@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from forefault.pipeline.grid import rows_of
+from forefault.pipeline.resampling import rows_of
 from forefault.readings import BAD, Readings
 from forefault.times import HOUR, MINUTE, SECOND
 from tests.support.monitoring import Watched, during, heated, stream

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from forefault.errors import NotEnoughData
-from forefault.pipeline.grid import finest_period, learn_layout, rows_of
 from forefault.pipeline.messages import State
+from forefault.pipeline.resampling import finest_period, learn_layout, rows_of
 from forefault.readings import BAD, Readings
 from forefault.times import DAY, HOUR, MINUTE, SECOND
 from tests.support.monitoring import START, Watched, during, heated, minute, settings_of, stream

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from forefault.errors import ForefaultError
-from forefault.pipeline.grid import learn_layout, rows_of
+from forefault.pipeline.resampling import learn_layout, rows_of
 from forefault.readings import BAD, Readings
 from forefault.settings import settings_from
 from forefault.tables import read_table, read_tables, stream_tables

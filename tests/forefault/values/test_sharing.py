@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from daemon.formats import Reason
+from daemon.decoding import Reason
 from forefault.readings import BAD
 from forefault.settings import settings_from
 from forefault.tables import read_tables, split_shared, stream_tables

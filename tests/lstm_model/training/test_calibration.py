@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from forefault.pipeline.grid import learn_layout
+from forefault.pipeline.resampling import learn_layout
 from forefault.times import DAY
 from lstm_model.detector.channels import CREEP, STEP, WEAR, summarised
 from lstm_model.detector.expectation import LinearPath

@@ -12,7 +12,7 @@ from forefault.times import DAY, HOUR, MINUTE
 from lstm_model.workbench.tuning import search
 from lstm_model.workbench.tuning.adaptive import suggest
 from lstm_model.workbench.tuning.space import USUAL, Space
-from lstm_model.workbench.tuning.trial import Case, Trial, run_trial
+from lstm_model.workbench.tuning.trial import Trial, TuningData, run_trial
 from tests.support.browser import open_report
 
 QUICK = ("--set", "training.epochs=2", "--set", "training.epoch_examples=256", "--jobs", 1)
@@ -106,7 +106,7 @@ def test_the_adaptive_search_homes_in():
 
 def case(readings):
     training = {"epochs": 6, "patience": 6, "epoch_examples": 128}
-    return Case("pump", readings, settings_from({"training": training}).for_asset("pump"))
+    return TuningData("pump", readings, settings_from({"training": training}).for_asset("pump"))
 
 
 def test_a_trial_ends_early_if_it_trails_its_rivals_or_the_time_is_up():

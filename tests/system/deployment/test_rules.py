@@ -7,7 +7,7 @@ import yaml
 
 from daemon.observe.asset_metrics import FAMILIES
 from daemon.observe.metrics import Metrics
-from daemon.view import View
+from daemon.observe.view import View
 from forefault.history.outcomes import RefreshRun, record_refresh
 
 PROJECT = Path(__file__).parents[3]

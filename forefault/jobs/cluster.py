@@ -11,7 +11,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from forefault.errors import ForefaultError, SettingsError
-from lstm_model.executor.jobs import HEARTBEAT, Job, JobFailed, Outcomes, attempt, keep_to_one_thread, pack
+from forefault.jobs.job import HEARTBEAT, Job, JobFailed, Outcomes, attempt, keep_to_one_thread, pack
 
 if TYPE_CHECKING:
     from distributed import Client, Future

@@ -7,11 +7,11 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from daemon.discovery.summary import describe_skew, some
+from daemon.discovery.tally import StreamTally
+from daemon.discovery.tap import Tap
 from daemon.mqtt.connecting import check_access
 from daemon.notify import Item, send
-from daemon.survey.summary import describe_skew, some
-from daemon.survey.tally import StreamTally
-from daemon.survey.tap import Tap
 from forefault.display import counted
 from forefault.errors import ForefaultError, ModelError
 from forefault.patterns import TopicPattern, covers

@@ -1,4 +1,4 @@
-"""The topics that the daemon publishes on and takes commands from."""
+"""A message as it arrives, and the topics that the daemon publishes on and takes commands from."""
 
 from __future__ import annotations
 
@@ -55,3 +55,7 @@ class Topics:
 
     def _own(self, kind: str) -> str:
         return f"{self.prefix}/{kind}/{self.name}" if self.name else f"{self.prefix}/{kind}"
+
+
+Message = tuple[str, bytes, int, bool]
+"""Topic, payload, time of arrival, and whether the broker sent it as retained."""

@@ -8,9 +8,9 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from daemon.formats import siemens
-from daemon.formats.sparkplug.topics import whole_nodes
-from daemon.topics import Topics
+from daemon.decoding import siemens
+from daemon.decoding.sparkplug.topics import whole_nodes
+from daemon.mqtt.topics import Topics
 from forefault.patterns import TopicPattern, covers, fill, joined_filter, placeholders
 from forefault.settings import Settings
 from forefault.settings.sources import FormatSettings, SourceSettings, TagRule, TagSettings

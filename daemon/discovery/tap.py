@@ -13,7 +13,7 @@ from typing import Any
 from paho.mqtt.client import MQTTv5
 from paho.mqtt.enums import MQTTErrorCode
 
-from daemon.formats import Message
+from daemon.decoding import Message
 from daemon.mqtt.connecting import ANSWER_SECONDS, BrokerError, connect
 from forefault.settings import Settings
 from forefault.times import SECOND, now

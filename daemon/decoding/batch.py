@@ -7,8 +7,8 @@ from array import array
 
 import numpy as np
 
-from daemon.formats.placing import Placer
-from daemon.formats.registry import DISCARD, Registry, Slots
+from daemon.decoding.placing import Placer
+from daemon.decoding.registry import DISCARD, Registry, Slots
 from forefault.readings import BAD, Floats, Readings, Times
 from forefault.values.fields import Reason, Refused
 from forefault.values.repeats import put_first_good

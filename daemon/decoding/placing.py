@@ -11,11 +11,11 @@ from typing import Any
 
 import msgspec
 
-from daemon.formats.identity import Fate, Turns, explain, part_by_turns
-from daemon.formats.outcome import Rejection
-from daemon.formats.registry import DISCARD, Registry, Slots
-from daemon.formats.routes import Naming, Route
-from daemon.formats.sharing import BatchColumns, SharedSensor, Sharing, SharingState
+from daemon.decoding.identity import Fate, Turns, explain, part_by_turns
+from daemon.decoding.outcome import Rejection
+from daemon.decoding.registry import DISCARD, Registry, Slots
+from daemon.decoding.routes import Naming, Route
+from daemon.decoding.sharing import BatchColumns, SharedSensor, Sharing, SharingState
 from forefault.readings import BAD, Floats, Times
 from forefault.settings.sources import LimitSettings
 from forefault.tags import Tag, TagMap

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from daemon.formats import Reason
-from daemon.survey.tally import Pace, SensorTally, StreamTally, TopicTally
+from daemon.decoding import Reason
+from daemon.discovery.tally import Pace, SensorTally, StreamTally, TopicTally
 from forefault.display import counted, heading, table
 from forefault.names import printable
 from forefault.times import SECOND, format_duration

@@ -1,6 +1,7 @@
 """Turn MQTT messages into readings: topic -> route, payload -> fields, fields -> assets and sensors."""
 
-from daemon.formats.decoder import Decoder, Message
-from daemon.formats.outcome import Decoded, Reason, Rejection
+from daemon.decoding.decoder import Decoder
+from daemon.decoding.outcome import Decoded, Reason, Rejection
+from daemon.mqtt.topics import Message
 
 __all__ = ["Decoded", "Decoder", "Message", "Reason", "Rejection"]

@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 import msgspec
 import numpy as np
 
-from daemon.formats.outcome import Rejection
-from daemon.formats.registry import DISCARD, Registry, Slots
+from daemon.decoding.outcome import Rejection
+from daemon.decoding.registry import DISCARD, Registry, Slots
 from forefault.readings import Floats, Times
 from forefault.tags import Tag, TagMap
 from forefault.values.fields import Reason, Refused, quoted

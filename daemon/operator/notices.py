@@ -8,8 +8,8 @@ from typing import Literal
 
 import msgspec
 
+from daemon.observe.view import Problem
 from daemon.store.writing import Store
-from daemon.view import Problem
 from forefault.durable import FORMAT
 from forefault.times import SECOND, format_duration, format_time
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from daemon.formats.sparkplug.metrics import Birth, MetricReader
-from daemon.formats.sparkplug.resting import Resting
-from daemon.formats.sparkplug.schema import parse, rebirth_request
-from daemon.formats.sparkplug.topics import Address
+from daemon.decoding.sparkplug.metrics import Birth, MetricReader
+from daemon.decoding.sparkplug.resting import Resting
+from daemon.decoding.sparkplug.schema import parse, rebirth_request
+from daemon.decoding.sparkplug.topics import Address
 from forefault.settings.sources import LimitSettings
 from forefault.values.fields import Fields, Reason, Refused
 

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import yaml
 from msgspec.structs import replace
 
-from daemon.formats.routes import Naming, Route, Router
-from daemon.survey.guessing import group_of, guess_rules, guess_source, plain_source
-from daemon.survey.matching import ExportedTag, LiveSensor, Match, as_tag_list, propose
-from daemon.survey.summary import some
-from daemon.survey.tally import Carried, StreamTally
+from daemon.decoding.routes import Naming, Route, Router
+from daemon.discovery.guessing import group_of, guess_rules, guess_source, plain_source
+from daemon.discovery.matching import ExportedTag, LiveSensor, Match, as_tag_list, propose
+from daemon.discovery.summary import some
+from daemon.discovery.tally import Carried, StreamTally
 from forefault.errors import SettingsError
 from forefault.names import printable
 from forefault.settings import Settings

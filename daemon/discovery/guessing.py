@@ -7,8 +7,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from daemon.formats.sparkplug.topics import address_of
-from daemon.survey.tally import Carried
+from daemon.decoding.sparkplug.topics import address_of
+from daemon.discovery.tally import Carried
 from forefault.settings.validation import Tree
 from forefault.values.gateways import asset_in, by_plain_key, is_part
 

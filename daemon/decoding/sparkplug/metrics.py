@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from daemon.formats.sparkplug.resting import Resting
-from daemon.formats.sparkplug.values import may_be_negative, unpacked
+from daemon.decoding.sparkplug.resting import Resting
+from daemon.decoding.sparkplug.values import may_be_negative, unpacked
 from forefault.settings.sources import LimitSettings
 from forefault.values.fields import Fields, Reason, Refused, quoted
 from forefault.values.keys import is_housekeeping

@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
-from daemon.formats import siemens
-from daemon.formats.influx import is_influx, read_influx
-from daemon.formats.placing import StreamMemory
-from daemon.formats.routes import Route
-from daemon.formats.siemens import SiemensNames
-from daemon.formats.sitewise import read_numeric_batch
-from daemon.formats.sparkplug.topics import address_of
+from daemon.decoding import siemens
+from daemon.decoding.influx import is_influx, read_influx
+from daemon.decoding.placing import StreamMemory
+from daemon.decoding.routes import Route
+from daemon.decoding.siemens import SiemensNames
+from daemon.decoding.sitewise import read_numeric_batch
+from daemon.decoding.sparkplug.topics import address_of
 from forefault.values.fields import Fields, Options, Reason, Refused, quoted
 from forefault.values.gateways import THINGSBOARD_GATEWAY, read_document
 from forefault.values.times import year_of

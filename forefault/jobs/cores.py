@@ -17,7 +17,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from lstm_model.executor.jobs import HEARTBEAT, Job, Outcomes, attempt, keep_to_one_thread, pack
+from forefault.jobs.job import HEARTBEAT, Job, Outcomes, attempt, keep_to_one_thread, pack
 
 _FORK = multiprocessing.get_context("fork")
 

@@ -13,24 +13,23 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple, replace
 
-from daemon.formats.batch import MOST_CELLS, Batch, check_size
-from daemon.formats.clock import EARLIEST, LATEST, Clocks, read_time
-from daemon.formats.outcome import Decoded, Rejection
-from daemon.formats.payloads import SiemensNames, read_payload
-from daemon.formats.placing import Placer, StreamMemory
-from daemon.formats.registry import Known, Registry, Wanted
-from daemon.formats.routes import Route, Router, naming_digest
-from daemon.formats.shortcuts import Shortcuts
-from daemon.formats.sparkplug.sessions import KINDS, Node, Sessions
-from daemon.formats.sparkplug.topics import Address, address_of
+from daemon.decoding.batch import MOST_CELLS, Batch, check_size
+from daemon.decoding.clock import EARLIEST, LATEST, Clocks, read_time
+from daemon.decoding.outcome import Decoded, Rejection
+from daemon.decoding.payloads import SiemensNames, read_payload
+from daemon.decoding.placing import Placer, StreamMemory
+from daemon.decoding.registry import Known, Registry, Wanted
+from daemon.decoding.routes import Route, Router, naming_digest
+from daemon.decoding.shortcuts import Shortcuts
+from daemon.decoding.sparkplug.sessions import KINDS, Node, Sessions
+from daemon.decoding.sparkplug.topics import Address, address_of
+from daemon.mqtt.topics import Message
 from forefault.errors import ForefaultError
 from forefault.readings import Times
 from forefault.settings import Settings
 from forefault.tags import TagMap
 from forefault.values.fields import Fields, Reason, Refused
 
-Message = tuple[str, bytes, int, bool]
-"""Topic, payload, time of arrival, and whether the broker sent it as retained."""
 Watcher = Callable[[Route, Fields], None]
 
 FORMAT = 2

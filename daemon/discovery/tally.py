@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from daemon.formats import Decoder, Message, Reason, Rejection
-from daemon.formats.identity import as_number
-from daemon.formats.routes import Route
+from daemon.decoding import Decoder, Message, Reason, Rejection
+from daemon.decoding.identity import as_number
+from daemon.decoding.routes import Route
 from forefault.readings import Readings
 from forefault.settings import Settings
 from forefault.settings.sources import SourceSettings

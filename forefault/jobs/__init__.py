@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 import click
 
 from forefault.errors import ForefaultError
-from lstm_model.executor.jobs import Arguments, Job, JobFailed, Outcomes, attempt
-from lstm_model.executor.progress import progress_bar, report_progress
+from forefault.jobs.job import Arguments, Job, JobFailed, Outcomes, attempt
+from forefault.jobs.progress import progress_bar, report_progress
 
 __all__ = ["JobFailed", "Workers", "report_progress", "spread", "with_workers"]
 
@@ -83,11 +83,11 @@ def spread(
 
 def _run(jobs: Iterator[Job], total: int | None, workers: Workers) -> Outcomes:
     if workers.scheduler:
-        from lstm_model.executor.cluster import run_on_cluster
+        from forefault.jobs.cluster import run_on_cluster
 
         return run_on_cluster(jobs, workers.scheduler, workers.jobs)
     if total == 1 or workers.processes == 1:
         return ((job.key, attempt(job)) for job in jobs)
-    from lstm_model.executor.cores import run_on_cores
+    from forefault.jobs.cores import run_on_cores
 
     return run_on_cores(jobs, workers.processes)

@@ -1,0 +1,192 @@
+"""The time grid as training sees it: choosing one for a recording, and making all of its rows at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from forefault.errors import NotEnoughData
+from forefault.pipeline.alerts.silence import MEMORY, longest_silences
+from forefault.pipeline.detector import Layout, SensorProfile, Silence, StopRule
+from forefault.pipeline.grid import Grid, own_sensors, valid_range
+from forefault.pipeline.watermark import in_order, without_blank_lines
+from forefault.readings import Flags, Floats, Readings, Times
+from forefault.settings import AssetSettings
+from forefault.times import HOUR, MINUTE, SECOND, WEEK
+
+__all__ = ["Rows", "finest_period", "is_step", "learn_layout", "pieces_of", "rows_of", "without_blank_lines"]
+
+_ROWS_A_WINDOW = 30
+_CHUNK_VALUES = 250_000
+_LONGEST_HOLD = WEEK
+_MISSED_REPORTS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """An asset's rows. Times rise by one period, except in the blank middle of a long gap."""
+
+    times: Times  # [rows]
+    values: Floats  # [rows, sensors]
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+
+def finest_period(settings: AssetSettings) -> int:
+    """The shortest period worth having: about a thirtieth of the window, and a whole part of the step."""
+    if settings.model.period:
+        return int(settings.model.period)
+    ideal = settings.window / _ROWS_A_WINDOW
+    periods = [settings.step // parts for parts in range(1, 2 * _ROWS_A_WINDOW + 1) if settings.step % parts == 0]
+    return min(periods, key=lambda period: max(period / ideal, ideal / period))
+
+
+def is_step(times: Times, layout: Layout) -> Flags:
+    """Which row times carry a decision: the first at or after each multiple of the step."""
+    return times % layout.step < layout.period
+
+
+def learn_layout(
+    readings: Readings, settings: AssetSettings, known: Iterable[SensorProfile] = (), stop: StopRule | None = None
+) -> Layout:
+    """Learn the period, how each sensor reports, and the silences. A sensor without a valid reading is left out.
+
+    The sensors that are `known` keep their role, error codes and angle.
+    """
+    readings = _prepared(readings)
+    low, high = valid_range(readings.sensors, settings)
+    reports = {
+        name: ~np.isnan(values)
+        for name, values, lowest, highest in zip(readings.sensors, readings.values.T, low, high, strict=True)
+        if ((values >= lowest) & (values <= highest)).any()
+    }
+    if not reports or len(readings) < 2:
+        raise NotEnoughData("There are not even two valid readings to learn from.")
+    if settings.running and settings.running.sensor not in (None, *reports):
+        raise NotEnoughData(
+            f"running.sensor is {settings.running.sensor}, which has no valid reading in this data. "
+            f"The sensors are {', '.join(reports)}."
+        )
+    own = np.any([reports[name] for name in own_sensors(tuple(reports), settings)], axis=0)
+    awake = _awake_time(readings.times, own, settings.window)
+    habits = {name: _habit(readings.times[reported], awake[reported], awake[-1]) for name, reported in reports.items()}
+    period = _period(min(interval for interval, _ in habits.values()), settings)
+    standing = {
+        name: _standing(awake[reported], readings.values[reported, readings.sensors.index(name)])
+        for name, reported in reports.items()
+    }
+    if all(standing.values()):  # Some sensor must show that the asset is alive.
+        standing = dict.fromkeys(standing, 0)
+    given = {name: SensorProfile(name, 0, None) for name in reports} | {sensor.name: sensor for sensor in known}
+    profiles = tuple(
+        replace(given[name], hold=max(hold, standing[name], 2 * period), frozen_after=None, usual=None)
+        for name, (_, hold) in habits.items()
+    )
+    layout = Layout(profiles, period, int(settings.window), int(settings.step), stop=stop)
+    rows, silences = _rows_and_silences(readings, layout, settings)
+    learned = (_with_values(sensor, column, layout) for sensor, column in zip(profiles, rows.values.T, strict=True))
+    # A stray time, or years between two exports, is no time in which the asset was watched.
+    ages = np.minimum(np.diff(readings.times), 4 * WEEK)[::-1].cumsum()
+    recent = int(ages.searchsorted(MEMORY))
+    since, span = readings.times[max(len(ages) - 1 - recent, 0)], min(int(ages[-1]), MEMORY)
+    kept = tuple(longest_silences([silence for silence in silences if silence.start >= since]))
+    return replace(layout, sensors=tuple(learned), silences=kept, silences_span=span)
+
+
+def rows_of(readings: Readings, layout: Layout, settings: AssetSettings, gap_rows: int | None = None) -> Rows:
+    """Exactly the rows that the live path makes. A long gap keeps `gap_rows` blank rows (two windows' worth)."""
+    return _rows_and_silences(readings, layout, settings, gap_rows)[0]
+
+
+def _rows_and_silences(
+    readings: Readings, layout: Layout, settings: AssetSettings, gap_rows: int | None = None
+) -> tuple[Rows, list[Silence]]:
+    grid = Grid(layout, settings, gap_rows or 2 * layout.window_rows)
+    times, values, silences = [np.empty(0, np.int64)], [np.empty((0, len(layout.sensors)))], []
+    for part in pieces_of(_prepared(readings), layout.period):
+        block = grid.close(without_blank_lines(part.select(grid.names)), -(-int(part.times[-1]) // layout.period))
+        times.append(block.numbers * layout.period)
+        values.append(block.values[:, : len(layout.sensors)])
+        silences += block.silences
+    return Rows(np.concatenate(times), np.concatenate(values)), silences
+
+
+def pieces_of(readings: Readings, period: int) -> Iterator[Readings]:
+    """Whole rows at a time, few enough in both lines and rows for temporary arrays to stay small."""
+    size, start, times = max(_CHUNK_VALUES // max(len(readings.sensors), 1), 1), 0, readings.times
+    while start < len(times):
+        last = min(int(times[min(start + size, len(times)) - 1]), int(times[start]) + size * period)
+        end = max(int(times.searchsorted(-(-last // period) * period, "right")), start + 1)
+        yield readings[start:end]
+        start = end
+
+
+def _prepared(readings: Readings) -> Readings:
+    return in_order(without_blank_lines(readings))[0]
+
+
+def _awake_time(times: Times, own: Flags, window: int) -> Times:
+    """Time since the first line, with outages of the whole asset cut short: they say nothing about one sensor."""
+    heard = times[own] if own.sum() > 1 else times
+    gaps = np.diff(heard)
+    longest = max(_MISSED_REPORTS * int(np.quantile(gaps, 0.95)), window // _ROWS_A_WINDOW)
+    awake = np.concatenate([[0], np.minimum(gaps, longest).cumsum()])
+    return awake if len(heard) == len(times) else np.interp(times, heard, awake).astype(np.int64)
+
+
+def _habit(times: Times, awake: Times, end: int) -> tuple[int, int]:
+    """How often a sensor can report, and how long its value may stand."""
+    if len(times) < 2:
+        return int(end), int(min(_MISSED_REPORTS * end, _LONGEST_HOLD))
+    intervals = np.diff(times)
+    interval = int(np.median(intervals))
+    gaps = np.diff(awake, append=end)
+    # On a timer, long gaps are rare accidents. On change, they are the habit, and the next may well be longer.
+    on_change = np.mean(gaps > (_MISSED_REPORTS + 0.5) * interval) > 0.02 or len(times) < _ROWS_A_WINDOW
+    longest = max(int(gaps.max()), interval) if on_change else interval
+    hold = max(min(_MISSED_REPORTS * longest, _LONGEST_HOLD), 2 * interval)
+    return int(np.quantile(intervals, 0.02, method="lower")) if on_change else interval, hold
+
+
+def _standing(awake: Times, values: Floats) -> int:
+    """The hold of a flag or a setpoint, and 0 for a measurement.
+
+    An export samples these on a timer, but the live gateway may well send them only when they change.
+    """
+    changes = np.flatnonzero(values[1:] != values[:-1]) + 1
+    if len(changes) > 0.02 * len(values):
+        return 0
+    longest = int(np.diff(awake[changes], prepend=awake[0], append=awake[-1]).max())
+    stands = longest > (awake[-1] - awake[0]) / 10 or len(np.unique(values[changes])) <= 3
+    return min(_MISSED_REPORTS * longest, _LONGEST_HOLD) if stands else 0
+
+
+def _period(interval: int, settings: AssetSettings) -> int:
+    """The finest period, unless even the fastest sensor is slower: then its interval, as a round figure."""
+    finest = finest_period(settings)
+    if settings.model.period or interval <= 1.2 * finest:
+        return finest
+    for unit in (HOUR, 5 * MINUTE, MINUTE, 5 * SECOND, SECOND, 100, 10):
+        rounded = round(interval / unit) * unit
+        if abs(rounded - interval) <= 0.05 * interval:
+            return rounded
+    return interval
+
+
+def _with_values(sensor: SensorProfile, column: Floats, layout: Layout) -> SensorProfile:
+    """Add the sensor's usual range, and how long one value may last before it is suspect."""
+    values = column[~np.isnan(column)]
+    if len(values) < 3:
+        return sensor
+    low, high = np.quantile(values, [0.001, 0.999])
+    # A historian's straight line between two stored points is a rest too: the next two points may be equal.
+    slopes = np.diff(values)
+    bends = np.flatnonzero(np.abs(np.diff(slopes)) > 0.02 * np.abs(slopes[1:]))
+    rest = int(np.diff(bends, prepend=-1, append=len(slopes)).max()) * layout.period
+    may_rest = rest > len(values) * layout.period / 10 or len(np.unique(values[:: len(values) // 5000 + 1])) <= 3
+    frozen_after = None if may_rest else max(6 * rest, 2 * layout.window, 20 * sensor.hold)
+    return replace(sensor, frozen_after=frozen_after, usual=(float(low), float(high)))
