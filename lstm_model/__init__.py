@@ -13,5 +13,7 @@ __all__ = ["AssetModel", "load", "read", "train"]
 def __getattr__(name: str) -> Any:
     # On demand, so that importing any part of this package does not import torch and pandas.
     if name in __all__:
+        from lstm_model import api
+
         return getattr(api, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
