@@ -75,8 +75,8 @@ def test_the_link_in_a_message_leads_to_a_verdict_that_ends_the_alert_and_outlas
         page.get_by_label("Note, if any").fill("a <b>cover</b> was fitted")
         page.tap("#verdict-normal")
         expect(page.locator("#about")).to_contain_text("In effect: model v2 runs")
-        expect(page.locator("#about")).to_contain_text("was labelled normal")
-        wait_for("the mail of its end", lambda: "labelled normal" in site.mails[-1].get_body(("plain",)).get_content())
+        expect(page.locator("#about")).to_contain_text("Labelled normal")
+        wait_for("the mail of its end", lambda: "Labelled normal" in site.mails[-1].get_body(("plain",)).get_content())
 
         for process in (site.daemon, site.console):
             process.kill()
