@@ -37,13 +37,8 @@ Results = dict[tuple[str, str], dict[float, Figure]]  # By job and figure, then 
     default=[1],
     help="Times the usual size. Repeat it, as in --scale 1 --scale 10, to see how costs grow.",
 )
-@click.option(
-    "--tools",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    help="The folder that holds the baseline (textbook.py), load.py and score.py.",
-)
 @click.option("--json", "as_json", is_flag=True, help="One line of JSON a figure.")
-def main(jobs: tuple[str, ...], scales: tuple[float, ...], tools: Path | None, as_json: bool) -> None:
+def main(jobs: tuple[str, ...], scales: tuple[float, ...], as_json: bool) -> None:
     """Time the named jobs, or all of them, in CPU time. Exits with 1 if a job fails or misses a target."""
     for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(pool, "1")  # For the baseline as for the product.
@@ -52,7 +47,7 @@ def main(jobs: tuple[str, ...], scales: tuple[float, ...], tools: Path | None, a
     for job in jobs or JOBS:
         for scale in scales:
             try:
-                for figure in _measure(job, scale, tools):
+                for figure in _measure(job, scale):
                     results.setdefault((job, figure.name), {})[scale] = figure
             except Exception:
                 traceback.print_exc()
@@ -67,11 +62,11 @@ def main(jobs: tuple[str, ...], scales: tuple[float, ...], tools: Path | None, a
     sys.exit(bool(broken or missed))
 
 
-def _measure(job: str, scale: float, tools: Path | None) -> Iterator[Figure]:
+def _measure(job: str, scale: float) -> Iterator[Figure]:
     module = importlib.import_module(f"benchmarks.jobs.{job}")
     click.echo(f"{job}, at {scale:g}×: {(module.__doc__ or '').partition(chr(10))[0]}", err=True)
     with tempfile.TemporaryDirectory(prefix="forefault-benchmark-") as work:
-        for figure in module.measure(Bench(Path(work), scale, tools)):
+        for figure in module.measure(Bench(Path(work), scale)):
             click.echo(f"  {figure.name}: {number(figure.value)} {figure.unit}", err=True)
             yield figure
 

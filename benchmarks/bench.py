@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FOREFAULT = (sys.executable, "-m", "forefault")
+BASELINE = (sys.executable, str(Path(__file__).with_name("baseline.py")))
 _METER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("meter.py")))
 
 
@@ -28,7 +29,6 @@ class Cost:
 class Bench:
     work: Path  # An empty folder, removed after the job.
     scale: float = 1
-    tools: Path | None = None  # The folder of the baseline, `textbook.py`, and of `load.py` and `score.py`.
 
     @property
     def state(self) -> Path:
@@ -51,10 +51,6 @@ class Bench:
         """Run a verb on the state folder `self.state`."""
         return self.run([*FOREFAULT, *arguments, "--state-dir", self.state])
 
-    def tool(self, name: str, *arguments: object) -> Cost | None:
-        """Run one of the outside tools, if their folder was given."""
-        return self.run([sys.executable, self.tools / name, *arguments]) if self.tools else None
-
-    def baseline(self, *arguments: object) -> Cost | None:
-        """Run a verb of the baseline, on a state folder of its own."""
-        return self.tool("textbook.py", *arguments, "--state-dir", self.work / "baseline-state")
+    def baseline(self, *arguments: object) -> Cost:
+        """Run a verb of the baseline."""
+        return self.run([*BASELINE, *arguments])

@@ -1,146 +1,176 @@
-"""How well faults are found, and how often the right sensor is named.
+"""How well faults are found: with the defaults, by each architecture, and with each part of the method turned off.
 
-    python -m benchmarks.detection recorded FOLDER    labelled sets; see labelled.py for their layout
-    python -m benchmarks.detection blame FOLDER       faults injected into one sensor of their healthy stretches
-    python -m benchmarks.detection simulated          the smallest fault found, with the network and without
+    python -m benchmarks.detection score|architectures|ablation [SET...]
 
-Each takes --set KEY=VALUE. No label reaches the detector.
+A SET is a folder as labelled.py describes it. Without one, simulated machines are used. No label reaches the detector,
+and an alert outside every labelled event is false. Faults are also planted in copies of the recordings: one sensor
+drifts by three of its standard deviations, over 96 windows (slow) or 4 (fast). A slow fault's size is the median at
+the first alert. `named` is the share of those alerts that put the right sensor first.
 """
 
 from __future__ import annotations
 
+import copy
+import math
+import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from statistics import fmean, median
+from typing import Any, NamedTuple, get_args
 
 import click
 import numpy as np
 import torch
 
-from benchmarks.labelled import Machine, Tally, machines, sets_in
-from benchmarks.machines import fan, press
+from benchmarks.labelled import Case, Machine, recorded, simulated
 from forefault.display import table
 from forefault.pipeline.messages import Alert
-from forefault.readings import Readings
-from forefault.settings import AssetSettings, load_settings
-from forefault.simulation import START, compressor, duty_standby, mixer, pump, with_offset
-from forefault.times import DAY, HOUR, WEEK
-from lstm_model.backtest import run_backtest
-from lstm_model.model import Model
+from forefault.settings import load_settings
+from forefault.settings.model import Architecture
+from forefault.simulation import with_offset
+from lstm_model.backtest.evaluation import Evaluation, combined, evaluate
+from lstm_model.backtest.running import Backtester
+from lstm_model.detector.parameters import Parameters
 from lstm_model.training.train import train_model
 
-COLUMNS = ("false alarm", "false alerts", "detected", "f1", "mcc", "caught", "2 h ahead")
-INJECTED = (5, 10, 20)  # Times the sensor's standard deviation in training.
-SIMULATED: dict[str, Callable[..., Readings]] = {
-    "pump": pump,
-    "duty pump": lambda duration, start: duty_standby(duration, start=start)[0],
-    "compressor": compressor,
-    "mixer": mixer,
-    "fan": fan,
-    "press": press,
+_USUAL, _ENDLESS = Parameters(), 1e9
+OFF: dict[str, dict[str, Any]] = {
+    "members": {"members": 2},  # The fewest that can leave each other time out.
+    "lookback": {"lookback": 1},
+    "jitter": {"jitter": 0},
+    "episode": {"episode": _ENDLESS},
+    "sigma_weight": {"sigma_weight": 0},
+    "least_weight": {"least_weight": 0},
+    "extrapolation": {"extrapolation": 0},
+    "new_context": {"new_context": 0},
+    "multiple": {"multiple": 3},
+    "surprise_multiple": {"surprise_multiple": _ENDLESS},  # No surprise counts.
+    "margin": {"margin": 0},
+    "few_samples": {"few_samples": 0},
+    "few_windows": {"few_windows": 0},
+    "second_view": {"second_view": _ENDLESS},
+    # Their ratio has a use of its own, which the next entry turns off.
+    "smallest": {"smallest": _USUAL.smallest / 1000, "smallest_condition": _USUAL.smallest_condition / 1000},
+    "smallest_condition": {"smallest_condition": _USUAL.smallest},
+    "smallest_surprise": {"smallest_surprise": 0},
+    "accuracy": {"accuracy": 0},
+    "drift_windows": {"drift_windows": _ENDLESS},
+    "drift_bound": {"drift_bound": _ENDLESS},
+    "drift_growth": {"drift_growth": 0},
+    "fading": {"fading": _ENDLESS},
+    "release": {"release": _ENDLESS},  # No offset stands for longer than a window.
 }
+"""For each field of `Parameters`, the values at which its part does nothing."""
 
-folder_argument = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-set_option = click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE")
+LARGEST, SLOW, FAST = 3.0, 96, 4  # Standard deviations; windows; windows.
+PLANTED_A_SET = 24  # Of each speed.
+TITLES = ("false a week", "in false alarm", "events", "slow", "slow: size", "fast", "named", "training s")
 
 
-@click.group(help=__doc__)
-def main() -> None:
+class Variant(NamedTuple):
+    overrides: Sequence[str] = ()
+    parameters: Parameters = _USUAL
+
+
+class Planted(NamedTuple):
+    start: int
+    windows: int
+    sensor: str
+    amount: float
+
+
+@dataclass
+class Tally:
+    evaluations: list[Evaluation] = field(default_factory=list)
+    sizes: dict[int, list[float]] = field(default_factory=lambda: {SLOW: [], FAST: []})  # Infinite if missed.
+    named: list[bool] = field(default_factory=list)
+    training: float = 0.0
+
+    def cells(self) -> list[str]:
+        labelled = combined(self.evaluations).chosen.figures
+        slow, fast = (_share([math.isfinite(size) for size in sizes]) for sizes in self.sizes.values())
+        false = "{false_alerts_per_week:.2f} {false_alarm_percent:.1f}%".format_map(labelled).split()
+        events = "{caught} of {events}".format_map(labelled) if labelled["events"] else ""
+        size = f"{median(self.sizes[SLOW]):.2f}".replace("inf", f"over {LARGEST:g}") if slow else ""
+        return [*false, events, slow, size, fast, _share(self.named), f"{self.training:.1f}"]
+
+
+def judge(machines: Sequence[Machine], variant: Variant, planted: int = PLANTED_A_SET) -> Tally:
+    tally, each = Tally(), -(-planted // sum(len(machine.cases) for machine in machines))
+    for machine in machines:
+        settings = load_settings(None, [*machine.overrides, *variant.overrides]).for_asset(machine.name)
+        began = time.process_time()
+        model = train_model(machine.normal, settings, parameters=variant.parameters)
+        tally.training += time.process_time() - began
+        detector, window = model.detector(settings), settings.window
+        for case in machine.cases:
+            healthy, fed, found = Backtester(detector, settings, machine.name), machine.judged_from - 4 * window, []
+            for fault in sorted(_faults(machine, case, window, each)):
+                healthy.feed(case.readings.between(fed, fed := fault.start))
+                faulty, span = copy.deepcopy(healthy, {id(detector): detector}), fault.windows * window
+                stretch = case.readings.between(fed, fed + span)
+                faulty.feed(with_offset(stretch, fault.sensor, fault.amount, fed, ramp=span))
+                found.append((fault, _raised(faulty.alerts[len(healthy.alerts) :])))
+            healthy.feed(case.readings.between(fed, None))
+            tally.evaluations.append(evaluate(healthy.finish(), case.events, (0, machine.judged_from)))
+            anyway = [alert.moment for alert in _raised(healthy.alerts)]
+            for fault, alerts in found:
+                new = [alert for alert in alerts if all(abs(alert.moment - other) > window for other in anyway)]
+                grown = (new[0].moment - fault.start) / (fault.windows * window) if new else math.inf
+                tally.sizes[fault.windows].append(LARGEST * max(grown, 0))
+                tally.named += [alert.sensors[0].name == fault.sensor for alert in new[:1]]
+    return tally
+
+
+def _faults(machine: Machine, case: Case, window: int, count: int) -> Iterator[Planted]:
+    """The same for every variant: in healthy stretches that have at least half of their readings."""
+    times, dice = case.readings.times[case.readings.times >= machine.judged_from], random.Random(machine.name)
+    watched = [name for name in machine.watched if name[:-1] in machine.normal.sensors]
+    for windows in (SLOW, FAST) if watched else ():
+        ends = times + windows * window
+        recorded_time = (times.searchsorted(ends) - np.arange(len(times))) * np.median(np.diff(times))
+        free = (ends <= times[-1]) & (2 * recorded_time >= windows * window)
+        for event in case.events:
+            free &= (ends < event.start) | (times > event.end)
+        for start in dice.choices(times[free].tolist(), k=count) if free.any() else ():
+            name = dice.choice(watched)
+            sigma = float(np.nanstd(machine.normal.select((name[:-1],)).values))
+            yield Planted(start, windows, name[:-1], (LARGEST if name[-1] == "+" else -LARGEST) * sigma)
+
+
+def _raised(alerts: Sequence[Alert]) -> list[Alert]:
+    return [alert for alert in alerts if (alert.kind, alert.event) == ("anomaly", "raised")]
+
+
+def _share(flags: Sequence[bool]) -> str:
+    return f"{fmean(flags):.0%}" if flags else ""
+
+
+def _variants(study: str) -> Mapping[str, Variant]:
+    if study == "architectures":
+        return {name: Variant([f"model.architecture={name}"]) for name in get_args(Architecture)}
+    parts = {"networks": Variant(["model.architecture=linear"])}
+    parts |= {name: Variant(parameters=Parameters(**off)) for name, off in OFF.items()}
+    return {"defaults": Variant()} | {f"no {name}": one for name, one in parts.items() if study == "ablation"}
+
+
+@click.command(help=__doc__)
+@click.argument("study", type=click.Choice(["score", "architectures", "ablation"]))
+@click.argument("sets", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE")
+@click.option("--machines", "most", type=click.IntRange(min=1), help="Only the first so many of each set.")
+def main(study: str, sets: tuple[Path, ...], overrides: tuple[str, ...], most: int | None) -> None:
     torch.set_num_threads(1)
-
-
-@main.command()
-@folder_argument
-@set_option
-def recorded(folder: Path, overrides: tuple[str, ...]) -> None:
-    lines = []
-    for one in sets_in(folder):
-        tally, training = Tally(), 0.0
-        for machine in machines(one, overrides):
-            began = time.process_time()
-            detector = train_model(machine.normal, machine.settings).detector(machine.settings)
-            training += time.process_time() - began
-            for case in machine.cases:
-                decisions = run_backtest(case.readings, detector, machine.settings, machine.name).decisions
-                tally.add(case, decisions.times, decisions.alarm)
-        figures = tally.figures()
-        lines.append([one.name, *(figures.get(column, "") for column in COLUMNS), f"{training:.1f}"])
-    click.echo(table(("set", *COLUMNS, "training cpu s"), lines))
-
-
-@main.command()
-@folder_argument
-@set_option
-def blame(folder: Path, overrides: tuple[str, ...]) -> None:
-    lines, everything = [], []
-    for one in sets_in(folder):
-        outcomes = [outcome for machine in machines(one, overrides) for outcome in _injections(machine)]
-        everything += outcomes
-        lines.append([one.name, *_named_first(outcomes)])
-    click.echo(table(("set", "injected", "alerted", "named first"), [*lines, ["all", *_named_first(everything)]]))
-
-
-@main.command()
-@set_option
-def simulated(overrides: tuple[str, ...]) -> None:
-    lines = []
-    for name, simulate in SIMULATED.items():
-        normal, later = simulate(WEEK, start=START), simulate(WEEK, start=START + WEEK)
-        found, false_alerts = [], []
-        for architecture in ("linear", "lstm"):
-            settings = load_settings(None, [f"model.architecture={architecture}", *overrides]).for_asset(name)
-            model = train_model(normal, settings)
-            false_alerts.append(len(_anomalies(later, model, settings)))
-            found.append({sensor: smallest_found(later, sensor, model, settings) for sensor in _watched(model)})
-        for sensor, size in found[0].items():
-            lines.append([name, sensor, f"{size:.3g}", f"{found[1][sensor]:.3g}", f"{size / found[1][sensor]:.1f}"])
-        lines.append([name, "(false alerts in a healthy week)", *map(str, false_alerts), ""])
-    click.echo(table(("machine", "sensor", "linear", "lstm", "times smaller"), lines))
-
-
-def smallest_found(healthy: Readings, sensor: str, model: Model, settings: AssetSettings) -> float:
-    """The size at which an offset that doubles every four hours, from next to nothing, first alerts.
-
-    It grows too slowly to surprise, so this measures how well the sensor's level is known.
-    """
-    hours = (healthy.times - healthy.times[0]) / HOUR
-    low = 0.002 * float(np.std(healthy.values[:, healthy.sensors.index(sensor)]))
-    offset = low * 2 ** (hours / 4)
-    values = healthy.values.copy()
-    values[:, healthy.sensors.index(sensor)] += offset
-    faulty = Readings(healthy.sensors, healthy.times, values).between(None, healthy.times[0] + 3 * DAY)
-    return float(offset[healthy.times.searchsorted(_anomalies(faulty, model, settings)[0].moment)])
-
-
-def _injections(machine: Machine) -> Iterator[bool | None]:
-    """Whether the right sensor was named first, or None without an alert. Each sensor gets each size of step."""
-    settings, case = machine.settings, machine.cases[0]
-    model, window = train_model(machine.normal, settings), settings.window
-    healthy = case.readings.between(case.judged_from - 2 * window, min((e.start for e in case.events), default=None))
-    random = np.random.default_rng(0)
-    for sensor in _watched(model):
-        deviation = float(np.nanstd(machine.normal.select((sensor,)).values))
-        for size in INJECTED if deviation > 0 else ():
-            possible = healthy.times[(healthy.times >= healthy.times[0] + 2 * window)]
-            start = int(random.choice(possible[possible <= max(possible[-1] - window, possible[0])]))
-            stretch = healthy.between(start - 3 * window, start + 3 * window)
-            if not _anomalies(stretch, model, settings):
-                offset = random.choice([-1, 1]) * size * deviation
-                alerts = _anomalies(with_offset(stretch, sensor, offset, start), model, settings)
-                yield alerts[0].sensors[0].name == sensor if alerts else None
-
-
-def _named_first(outcomes: list[bool | None]) -> list[str]:
-    alerted = [outcome for outcome in outcomes if outcome is not None]
-    return [str(len(outcomes)), str(len(alerted)), f"{np.mean(alerted):.1%}"]
-
-
-def _watched(model: Model) -> list[str]:
-    return [grade.name for grade in model.description.grades.sensors if grade.role == "scored"]
-
-
-def _anomalies(readings: Readings, model: Model, settings: AssetSettings) -> list[Alert]:
-    return [life[0] for life in run_backtest(readings, model.detector(settings), settings, "asset").lives("anomaly")]
+    for name, source in {folder.name: recorded(folder) for folder in sets}.items() or [("simulated", simulated())]:
+        machines = list(islice(source, most))
+        lines = [
+            [title, *judge(machines, Variant([*overrides, *variant.overrides], variant.parameters)).cells()]
+            for title, variant in _variants(study).items()
+        ]
+        click.echo(table((name, *TITLES), lines) + "\n")
 
 
 if __name__ == "__main__":

@@ -22,10 +22,12 @@ from forefault.history import History
 from forefault.pipeline.monitor import Monitor
 from forefault.readings import Readings
 from forefault.settings import settings_from
+from forefault.simulation import START, pump
+from lstm_model.training.train import train_model
 from lstm_model.versions import ModelStore
 from tests.support.broker import Broker, wait_for
 from tests.support.daemon import Daemon
-from tests.support.pumps import as_messages, backtest_alerts, comparable, running, train_pumps
+from tests.support.pumps import LIVE, as_messages, backtest_alerts, comparable, running, seed_of
 from tests.support.relay import Relay
 
 ASSETS = ("pump-1", "pump-2", "pump-3")
@@ -60,7 +62,7 @@ def drill(work: Path, *, kills: int, restarts: int, cuts: int, seed: int = 0) ->
         asset: running(asset, hours + 4, [(hour + 1 + n, hour + 2 + n) for hour in range(0, hours, HOURS_A_FAULT)])
         for n, asset in enumerate(ASSETS)
     }
-    train_pumps(state, ASSETS)
+    _train(state)
     messages, expected = as_messages(plant), backtest_alerts(state, plant)
     with (
         Broker(work) as broker,
@@ -91,6 +93,14 @@ def drill(work: Path, *, kills: int, restarts: int, cuts: int, seed: int = 0) ->
         log_equal=comparable(logged) == expected and len(logged) == len(expected),
         repeats=len(heard.json()) - len(expected),
     )
+
+
+def _train(state: Path) -> None:
+    for asset in ASSETS:
+        settings = settings_from({"training": {"epochs": 8}}).for_asset(asset)
+        model = train_model(pump(LIVE - START, seed=seed_of(asset)), settings)
+        assert model.expectation.trust.gain.any(), "The LSTM must have a part in the decisions."
+        ModelStore(state).save(asset, model)
 
 
 def _send(gateway: Client, messages: list[tuple[str, bytes]]) -> None:

@@ -32,7 +32,7 @@ class Figure:
 
     @property
     def met(self) -> bool | None:
-        """None if it has no target, or none that can be judged without the baseline."""
+        """None if it has no target."""
         checks = []
         if self.limit is not None:
             checks.append(self.value >= self.limit if self.rate else self.value <= self.limit)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -21,25 +22,27 @@ from tests.support.daemon import Daemon
 
 START = 1_767_571_200_000
 EVERY = 10 * SECOND
-SENSORS = tuple(f"sensor_{number}" for number in range(10))
+SENSORS = 10
 TRAINING_ROWS, WARM_UP_ROWS = 8 * HOUR // EVERY, HOUR // EVERY
 _AT_ONCE = 500
 
 
-def rows(first: int, count: int) -> Readings:
-    """Ten sensors that follow one cycling load, plus noise. Row 0 is the first after training."""
+def rows(first: int, count: int, sensors: int = SENSORS) -> Readings:
+    """Sensors that follow one cycling load, plus noise. Row 0 is the first after training."""
     machine = np.random.default_rng(0)
-    level, swing = machine.uniform(20, 90, len(SENSORS)), machine.uniform(1, 5, len(SENSORS))
+    level, swing = machine.uniform(20, 90, sensors), machine.uniform(1, 5, sensors)
     times = START + EVERY * np.arange(first, first + count)
-    noise = np.random.default_rng(first + TRAINING_ROWS + 1).normal(0, 0.3, (count, len(SENSORS)))
-    return Readings(SENSORS, times, (level + swing * np.sin(np.pi * times / HOUR)[:, None] + noise).round(3))
+    noise = np.random.default_rng(first + TRAINING_ROWS + 1).normal(0, 0.3, (count, sensors))
+    names = tuple(f"sensor_{number}" for number in range(sensors))
+    return Readings(names, times, (level + swing * np.sin(np.pi * times / HOUR)[:, None] + noise).round(3))
 
 
-def give_models(state: Path, count: int) -> list[str]:
-    """One model with the default network, stored and later loaded once for each asset."""
+def give_models(state: Path, count: int, sensors: int = SENSORS) -> list[str]:
+    """One model with the default settings, stored and later loaded once for each asset."""
     from lstm_model.training.train import train_model
 
-    model = train_model(rows(-TRAINING_ROWS, TRAINING_ROWS), settings_from({"training": {"epochs": 2}}))
+    model = train_model(rows(-TRAINING_ROWS, TRAINING_ROWS, sensors), settings_from().for_asset("pump"))
+    assert model.expectation.networks, "The networks must be at work."
     assets, store = [f"pump-{number}" for number in range(count)], ModelStore(state)
     for asset in assets:
         store.save(asset, model)
@@ -48,7 +51,7 @@ def give_models(state: Path, count: int) -> list[str]:
 
 def payloads(readings: Readings) -> list[bytes]:
     lines = zip(readings.times.tolist(), readings.values.tolist(), strict=True)
-    return [msgspec.json.encode({"ts": ts, **dict(zip(SENSORS, line, strict=True))}) for ts, line in lines]
+    return [msgspec.json.encode({"ts": ts, **dict(zip(readings.sensors, line, strict=True))}) for ts, line in lines]
 
 
 def flat(assets: list[str], readings: Readings) -> Iterator[tuple[str, bytes]]:
@@ -67,7 +70,7 @@ class Sender:
         self.sent = 0
 
     def send(self, messages: Iterable[tuple[str, bytes]]) -> None:
-        packets = []
+        packets: list[bytes] = []
         for topic, payload in messages:
             body = len(topic).to_bytes(2) + topic.encode() + (len(packets) + 1).to_bytes(2) + payload
             packets.append(
@@ -77,6 +80,13 @@ class Sender:
                 self._write(packets)
         self._write(packets)
 
+    def pace(self, messages: Iterable[tuple[str, bytes]], rate: float) -> None:
+        """One at a time, at `rate` a second, as a plant sends them."""
+        began = time.monotonic()
+        for number, message in enumerate(messages):
+            time.sleep(max(began + number / rate - time.monotonic(), 0))
+            self.send([message])
+
     def _write(self, packets: list[bytes]) -> None:
         self._link.sendall(b"".join(packets))
         self._replies.read(4 * len(packets))
@@ -85,11 +95,13 @@ class Sender:
 
 
 @contextmanager
-def site(work: Path, state: Path, *overrides: str) -> Iterator[tuple[Broker, Daemon, Sender]]:
+def site(
+    work: Path, state: Path, *overrides: str, kind: type[Daemon] = Daemon
+) -> Iterator[tuple[Broker, Daemon, Sender]]:
     """The broker's queue has no bound and is not saved, so that it is never what is measured."""
     with (
         Broker(work, shipped=False, extra="max_queued_messages 0") as broker,
-        Daemon(state, broker.port, *overrides, fresh=True) as daemon,
+        kind(state, broker.port, *overrides, fresh=True) as daemon,
     ):
         yield broker, daemon, Sender(broker.port)
 
@@ -104,10 +116,10 @@ def handled(daemon: Daemon, count: int) -> None:
     daemon.until(f"{count} are handled", done, 900)
 
 
-def cpu(pid: int) -> float:
-    return sum(psutil.Process(pid).cpu_times()[:2])
+def cpu(daemon: Any) -> float:
+    return sum(psutil.Process(daemon.process.pid).cpu_times()[:2])
 
 
-def memory(pid: int) -> float:
+def memory(daemon: Any) -> float:
     """MiB."""
-    return psutil.Process(pid).memory_info().rss / 2**20
+    return psutil.Process(daemon.process.pid).memory_info().rss / 2**20

@@ -14,9 +14,9 @@ def measure(bench: Bench) -> Iterator[Figure]:
     write_csv(pump(WEEK, start=START - WEEK), bench.work / "normal" / "pump.csv")
     write_csv(pump(span, bearing=BearingFailure(failure - 8 * HOUR, failure, failure + HOUR)), bench.work / "pump.csv")
     bench.forefault("train", "normal")
-    bench.baseline("train", "normal", "--set", "training.epochs=1")  # Its cost to score is the same, trained or not.
+    bench.baseline("train", "normal", "baseline", "--epochs", 0)  # Its cost to score is the same, trained or not.
     cost = bench.forefault("backtest", "pump.csv", "--out", "out")
-    baseline = bench.baseline("backtest", "pump.csv", "--out", "baseline-out")
-    yield Figure("A year of 6 sensors", cost.cpu, "CPU s", baseline=baseline and baseline.cpu, factor=2)
-    yield Figure("Peak memory", cost.memory, "MiB", baseline=baseline and baseline.memory)
+    baseline = bench.baseline("backtest", "pump.csv", "baseline", "baseline.csv")
+    yield Figure("A year of 6 sensors", cost.cpu, "CPU s", baseline=baseline.cpu, factor=2)
+    yield Figure("Peak memory", cost.memory, "MiB", baseline=baseline.memory)
     yield Figure("Report", (bench.work / "out" / "pump.html").stat().st_size / 1e6, "MB", limit=10)

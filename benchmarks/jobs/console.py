@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from http.client import HTTPConnection
+from typing import Any
 
 from benchmarks.bench import FOREFAULT, Bench
 from benchmarks.figures import Figure
@@ -25,6 +26,8 @@ from forefault.times import DAY, HOUR, WEEK, format_time, now
 
 YEAR = 365 * DAY
 ALERTS_A_YEAR = 13  # Of each asset.
+EVIDENCE = (SensorEvidence("vibration", 2.2, 1.7, "mm/s", 1),)
+VERDICTS: tuple[Any, ...] = ("faulty", "instrument", "normal", "normal", None)
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -38,7 +41,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
             (folder / name).symlink_to("pump-0")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    line = [*FOREFAULT, "console", "--state-dir", bench.state, "--set", f"console.port={port}"]
+    line = [*FOREFAULT, "console", "--state-dir", str(bench.state), "--set", f"console.port={port}"]
     with open_store(bench.state) as store:
         for name in names:
             _add_year(store, Labels(bench.state), name, end)
@@ -84,25 +87,24 @@ def _seconds(port: int, path: str) -> float:
 
 def _add_year(store: Store, labels: Labels, name: str, end: int) -> None:
     """Most alerts have a verdict, and the last stands on one asset in ten."""
-    draw, given, standing = random.Random(name), [], ()
+    draw, given = random.Random(name), []
+    standing: tuple[OpenAlert, ...] = ()
     summary = f"{name}: vibration is 2.21 mm/s, expected 1.69 mm/s at this load (6.9σ since 10:35 UTC)."
     for number in range(ALERTS_A_YEAR):
         id, since = f"{name}-{number}", end - (ALERTS_A_YEAR - number - 1) * 4 * WEEK - draw.randrange(3 * HOUR, DAY)
         stands = number == ALERTS_A_YEAR - 1 and name.endswith("0")
         standing = (OpenAlert(id, "anomaly", "warning", since, summary),) * stands
         for seq, event in enumerate(("raised", "acknowledged", "cleared")[: 1 if stands else 3]):
-            alert = Alert(
-                **{"id": id, "seq": seq + 1, "asset": name, "kind": "anomaly", "event": event, "severity": "warning"},
-                **{"time": format_time(since + seq * HOUR), "since": format_time(since), "threshold": 3.0},
-                **{"model": "v1", "summary": summary, "sensors": (SensorEvidence("vibration", 2.2, 1.7, "mm/s", 1),)},
-            )
+            fields: dict[str, Any] = {"id": id, "seq": seq + 1, "asset": name, "event": event, "summary": summary}
+            fields |= {"time": format_time(since + seq * HOUR), "since": format_time(since), "sensors": EVIDENCE}
+            alert = Alert(kind="anomaly", severity="warning", threshold=3.0, model="v1", **fields)
             store.log_alert(name, alert.moment, encode(alert), shadow=False)
-        if not stands and (kind := draw.choice(["faulty", "instrument", "normal", "normal", None])):
+        if not stands and (kind := draw.choice(VERDICTS)):
             given.append(Label(number=number + 1, kind=kind, start=since, end=since + 2 * HOUR, alert=id))
     durable.replace_file(labels._path(name), durable.as_json({"format": 1, "asset": name, "labels": given}))
     for day in range(end // DAY * DAY - YEAR, end, DAY):
         store.count_watched(name, day, 20 * HOUR, 3 * HOUR)
     sensors = tuple(SensorView(f"sensor_{number}", "bar", 1.0, 1.0, 0.1) for number in range(10))
-    times = {"first_reading": end - YEAR, "last_reading": end, "last_heard": end}
+    times: dict[str, Any] = {"first_reading": end - YEAR, "last_reading": end, "last_heard": end}
     state = "alerting" if standing else "normal"
     store.show(AssetView(name, state, summary, 3.0, draw.random(), standing, sensors, model="v1", **times))

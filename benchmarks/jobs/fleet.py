@@ -17,23 +17,22 @@ THINNED = 3  # Every third row is enough to fill the windows.
 def measure(bench: Bench) -> Iterator[Figure]:
     assets, grown = live.give_models(bench.state, bench.sized(2000)), max(bench.scale, 1)
     with live.site(bench.work, bench.state, "stream.lateness=1h", "alerts.no_data_after=1d") as (_, daemon, sender):
-        pid = daemon.process.pid
-        yield Figure("Fleet: first start", live.cpu(pid), "CPU-s", limit=15 * grown)
+        yield Figure("Fleet: first start", live.cpu(daemon), "CPU-s", limit=15 * grown)
         sender.send(live.flat(assets, live.rows(0, 2 * live.WARM_UP_ROWS)[::THINNED]))
         live.handled(daemon, sender.sent)
         _settle(assets)
-        yield Figure("Fleet: memory", live.memory(pid), "MiB", limit=1024 * grown)
-        before = live.cpu(pid)
+        yield Figure("Fleet: memory", live.memory(daemon), "MiB", limit=1024 * grown)
+        before = live.cpu(daemon)
         assert daemon.get("/metrics")[1].count("forefault_score{") == len(assets)
-        yield Figure("Fleet: scrape", live.cpu(pid) - before, "CPU-s", limit=grown)
-        before = live.cpu(pid)
+        yield Figure("Fleet: scrape", live.cpu(daemon) - before, "CPU-s", limit=grown)
+        before = live.cpu(daemon)
         time.sleep(IDLE_SECONDS)
-        yield Figure("Fleet: idle", 100 * (live.cpu(pid) - before) / IDLE_SECONDS, "% of a core", limit=grown)
+        yield Figure("Fleet: idle", 100 * (live.cpu(daemon) - before) / IDLE_SECONDS, "% of a core", limit=grown)
         sender.send(live.flat(assets, live.rows(2 * live.WARM_UP_ROWS, 60)[::THINNED]))
         live.handled(daemon, sender.sent)
         daemon.kill()
         daemon.start()
-        yield Figure("Fleet: start after a kill", live.cpu(daemon.process.pid), "CPU-s", limit=15 * grown)
+        yield Figure("Fleet: start after a kill", live.cpu(daemon), "CPU-s", limit=15 * grown)
 
 
 def _settle(assets: list[str]) -> None:

@@ -7,16 +7,17 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
-import psutil
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure
+from benchmarks.jobs._live import cpu
 from benchmarks.jobs._payloads import GATEWAYS, TAG_RULES, Batch, Gateway, Reading
 from daemon.decoding import Decoder
 from forefault.readings import Readings
 from forefault.settings import settings_from
-from forefault.simulation import write_csv
 from forefault.times import DAY, HOUR, SECOND, now
+from lstm_model.training.train import train_model
+from lstm_model.versions import ModelStore
 from tests.support.broker import Broker
 from tests.support.daemon import Daemon
 
@@ -43,31 +44,30 @@ def measure(bench: Bench) -> Iterator[Figure]:
             first, timed = messages[:-count], messages[-count:]
             start += (count + 1) * EVERY
             handled = _stream(broker, daemon, first, handled)
-            before = _cpu(daemon)
+            before = cpu(daemon)
             handled = _stream(broker, daemon, timed, handled)
-            seconds, readings = _cpu(daemon) - before, count * ASSETS * SENSORS
+            seconds, readings = cpu(daemon) - before, count * ASSETS * SENSORS
             for part, cost in (("decoder", _decoding(first, timed)), ("daemon", seconds)):
                 yield Figure(f"{name}, {part}", readings / cost, "readings/CPU-s", rate=True, limit=TARGET)
         if not daemon.metric("forefault_decisions_total"):
             raise AssertionError(f"The daemon scored nothing:\n{daemon.log}")
 
 
-def _values(times: np.ndarray, asset: int) -> np.ndarray:
+def _values(times: np.ndarray) -> np.ndarray:
     """Sensors that follow one cycling load, plus noise."""
     load = np.sin(2 * np.pi * times / (2 * HOUR))[:, None] * np.linspace(1, 5, SENSORS)
-    return (50 + load + np.random.default_rng([asset, times[0]]).normal(0, 0.3, load.shape)).round(3)
+    return (50 + load + np.random.default_rng(times[0]).normal(0, 0.3, load.shape)).round(3)
 
 
 def _train(bench: Bench, end: int) -> None:
     times = np.arange(end - LEARNED, end, 30 * SECOND)
-    (bench.work / "normal").mkdir()
+    model = train_model(Readings(_NAMES, times, _values(times)), settings_from().for_asset("pump"))
     for asset in range(ASSETS):
-        write_csv(Readings(_NAMES, times, _values(times, asset)), bench.work / "normal" / f"pump-{asset}.csv")
-    bench.forefault("train", "normal", "--set", "training.epochs=1")
+        ModelStore(bench.state).save(f"pump-{asset}", model)
 
 
 def _batch(moment: int) -> Batch:
-    rows = _values(np.full(ASSETS, moment), 0).tolist()
+    rows = _values(np.full(ASSETS, moment)).tolist()
     return [
         Reading(f"pump-{asset}", name, moment, value)
         for asset, row in enumerate(rows)
@@ -84,15 +84,11 @@ def _stream(broker: Broker, daemon: Daemon, messages: list[tuple[str, bytes]], h
     broker.publish(messages)
     # Each look at the metrics costs the daemon CPU time, so wait first until it has gone quiet.
     before = -1.0
-    while (spent := _cpu(daemon)) - before > 0.02:
+    while (spent := cpu(daemon)) - before > 0.02:
         before = spent
         time.sleep(0.3)
     daemon.until_handled(handled + len(messages))
     return handled + len(messages)
-
-
-def _cpu(daemon: Daemon) -> float:
-    return sum(psutil.Process(daemon.process.pid).cpu_times()[:2])
 
 
 def _decoding(first: list[tuple[str, bytes]], timed: list[tuple[str, bytes]]) -> float:

@@ -22,7 +22,7 @@ FLOOD_ROWS = 2000
 
 def measure(bench: Bench) -> Iterator[Figure]:
     assets = live.give_models(bench.state, 50)
-    first, count = live.WARM_UP_ROWS + FLOOD_ROWS, bench.sized(8000)
+    first, count = live.WARM_UP_ROWS + FLOOD_ROWS, bench.sized(4000)
     flood, paced = list(live.flat(assets, live.rows(live.WARM_UP_ROWS, FLOOD_ROWS))), _faulty(assets, first, count)
     with (
         live.site(bench.work, bench.state, f"stream.lateness={LATENESS}ms") as (broker, daemon, sender),

@@ -97,6 +97,6 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield Figure("warned 2 hours ahead", 100 * np.mean(warnings >= 2), "%", rate=True)
     yield Figure("median warning", float(np.median(warnings)), "h", rate=True)
     yield Figure("range held", 100 * np.mean([trial.held for trial in trials]), "%", rate=True)
-    yield Figure("alerts a rise", np.mean([len(trial.alerts) for trial in trials]), "alerts")
+    yield Figure("alerts a rise", sum(len(trial.alerts) for trial in trials) / len(trials), "alerts")
     yield Figure("false alerts in two healthy weeks, limit 2 °C above the peak", healthy / count, "alerts")
     yield Figure("false alerts on a jump a third of the way to the limit", 100 * shifted / count, "%")

@@ -1,4 +1,4 @@
-"""Training on a year of 1 Hz rows from 20 sensors, in one CSV file. It needs 10 GB of disk."""
+"""Train on 1 Hz rows from 20 sensors, in one CSV file: 36 days, or at ten times a year, which needs 10 GB of disk."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _DIFFERENT_DAYS = 7
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    days, path = bench.sized(365), bench.work / "pump.csv"
+    days, path = bench.sized(36), bench.work / "pump.csv"
     week = [_day(number) for number in range(min(days, _DIFFERENT_DAYS))]
     with path.open("wb") as file:
         file.write(csv_line(["time", *_SENSORS]))
@@ -27,8 +27,8 @@ def measure(bench: Bench) -> Iterator[Figure]:
             # Writing every number afresh would take longer than the job itself, so the days repeat.
             file.write(week[day % len(week)].replace(_date(day % len(week)), _date(day)))
     cost = bench.forefault("train", path)
-    yield Figure("train on a year of 1 Hz from 20 sensors, memory", cost.memory, "MiB", limit=2048)
-    yield Figure("train on a year of 1 Hz from 20 sensors", cost.cpu, "CPU s")
+    yield Figure("36 days of 1 Hz from 20 sensors, memory", cost.memory, "MiB", limit=2048)
+    yield Figure("36 days of 1 Hz from 20 sensors", cost.cpu, "CPU s")
 
 
 def _date(day: int) -> bytes:

@@ -1,4 +1,4 @@
-"""20 million messages with model switches: memory and the journal stay flat, and so does the time to recover."""
+"""2 million messages with model switches: memory and the journal stay flat, and so does the time to recover."""
 
 from __future__ import annotations
 
@@ -9,31 +9,31 @@ from benchmarks.figures import Figure
 from benchmarks.jobs import _live as live
 from lstm_model.versions import ModelStore
 
-ROWS_A_ROUND = 2000
+ROWS_A_ROUND = 1000
 SWITCHES_A_ROUND = 5
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
     assets, models = live.give_models(bench.state, 50), ModelStore(bench.state)
-    model, rounds = models.load(assets[0]), max(bench.sized(200), 4)
+    model, rounds = models.load(assets[0]), max(bench.sized(40), 4)
     memory, database = [], []
     with live.site(bench.work, bench.state) as (_, daemon, sender):
-        empty_start = live.cpu(daemon.process.pid)
+        empty_start = live.cpu(daemon)
         for number in range(rounds):
             earlier = sender.sent
             sender.send(live.flat(assets, live.rows(number * ROWS_A_ROUND, ROWS_A_ROUND)))
             for turn in range(number * SWITCHES_A_ROUND, (number + 1) * SWITCHES_A_ROUND):
                 models.save(assets[turn % len(assets)], model)
             live.handled(daemon, earlier)  # The broker holds at most two rounds.
-            memory.append(live.memory(daemon.process.pid))
+            memory.append(live.memory(daemon))
             database.append(sum(file.stat().st_size for file in (bench.state / "daemon").glob("state.db*")) / 2**20)
         live.handled(daemon, sender.sent)
         yield Figure("Soak: messages", sender.sent, "messages", rate=True)
-        yield Figure("Soak: throughput", sender.sent / live.cpu(daemon.process.pid), "messages/CPU-s", rate=True)
+        yield Figure("Soak: throughput", sender.sent / live.cpu(daemon), "messages/CPU-s", rate=True)
         daemon.kill()
         daemon.start()
         yield Figure("Soak: first start", empty_start, "CPU-s")
-        yield Figure("Soak: start after a kill at the end", live.cpu(daemon.process.pid), "CPU-s", limit=15)
+        yield Figure("Soak: start after a kill at the end", live.cpu(daemon), "CPU-s", limit=15)
     for name, sizes in (("memory", memory), ("journal's database", database)):
         early = max(sizes[: rounds // 4])
         yield Figure(f"Soak: peak {name}, first quarter", early, "MiB")

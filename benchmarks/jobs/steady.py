@@ -9,6 +9,7 @@ from benchmarks.jobs import _live as live
 from forefault.times import MINUTE, SECOND
 
 ROWS = 5 * MINUTE // live.EVERY
+SETTLING = 15  # Seconds, for the checkpoint that ends the warm-up.
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -17,12 +18,10 @@ def measure(bench: Bench) -> Iterator[Figure]:
     with live.site(bench.work, bench.state) as (_, daemon, sender):
         sender.send(live.flat(assets, live.rows(0, live.WARM_UP_ROWS)[::3]))
         live.handled(daemon, sender.sent)
-        pace = live.EVERY / SECOND / len(assets)
-        before, began = live.cpu(daemon.process.pid), time.monotonic()
-        for number, message in enumerate(live.flat(assets, live.rows(live.WARM_UP_ROWS, ROWS))):
-            time.sleep(max(began + number * pace - time.monotonic(), 0))
-            sender.send([message])
-        share = (live.cpu(daemon.process.pid) - before) / (time.monotonic() - began)
+        time.sleep(SETTLING)
+        before, began = live.cpu(daemon), time.monotonic()
+        sender.pace(live.flat(assets, live.rows(live.WARM_UP_ROWS, ROWS)), len(assets) * SECOND / live.EVERY)
+        share = (live.cpu(daemon) - before) / (time.monotonic() - began)
         yield Figure("Steady: messages", len(assets) * ROWS / (time.monotonic() - began), "a second", rate=True)
         yield Figure("Steady: daemon", 100 * share, "% of a core", limit=0.5 * max(bench.scale, 1))
-        yield Figure("Steady: memory", live.memory(daemon.process.pid), "MiB")
+        yield Figure("Steady: memory", live.memory(daemon), "MiB")

@@ -1,14 +1,19 @@
 import importlib
 import json
 import sys
+from contextlib import chdir
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+from benchmarks import baseline
 from benchmarks.__main__ import JOBS, main
 from benchmarks.bench import Bench, CommandFailed
 from benchmarks.figures import Figure
+from forefault.simulation import START, pump, with_offset, write_csv
+from forefault.times import HOUR
 
 
 def run_with(monkeypatch, measure, *options):
@@ -28,7 +33,7 @@ def test_every_job_loads_and_says_what_it_times(job):
     [
         (Figure("cost", 4, "s", baseline=10, factor=2), True),
         (Figure("cost", 6, "s", baseline=10, factor=2), False),
-        (Figure("cost", 6, "s", factor=2), None),
+        (Figure("cost", 6, "s", baseline=10), None),
         (Figure("rate", 25, "/s", rate=True, baseline=10, factor=2), True),
         (Figure("rate", 25, "/s", rate=True, baseline=10, factor=2, limit=30), False),
         (Figure("size", 11, "MB", limit=10), False),
@@ -66,3 +71,13 @@ def test_missed_target_or_broken_job_fails_the_run_and_keeps_its_figures(monkeyp
     assert (broken.exit_code, json.loads(broken.stdout)["value"]) == (1, 1)
     missed = run_with(monkeypatch, lambda _: [Figure("Rows", 3, "CPU s", limit=2)])
     assert (missed.exit_code, "MISSED" in missed.stdout) == (1, True)
+
+
+def test_baseline_trains_and_finds_a_gross_fault(tmp_path):
+    write_csv(pump(3 * HOUR), tmp_path / "normal" / "pump.csv")
+    write_csv(with_offset(pump(2 * HOUR), "bearing_temp", 40, START + HOUR), tmp_path / "pump.csv")
+    with chdir(tmp_path):
+        for line in ("train normal state --epochs 2", "backtest pump.csv state out.csv"):
+            CliRunner().invoke(baseline.main, line, catch_exceptions=False)
+    alarm = pd.read_csv(tmp_path / "out.csv").alarm
+    assert (alarm[:30].mean() < 0.2, alarm[30:].all()) == (True, True)
