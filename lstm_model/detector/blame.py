@@ -20,6 +20,10 @@ SUSPECT = 0.6
 # better a deviation that raises no alert must explain them than one that does.
 _INCUMBENT, _HARMLESS = 2.0, 1.5
 _CLEARLY = 4.0
+_OWN_WEIGHT = (
+    0.25  # A fault lowers the weight of the others and never its own, so a low weight speaks against a source.
+)
+_ROUGH = 1.3  # A spill is worked out on a straight line, and may be this many times larger.
 _MOVED = 0.25  # Of the limit. A standing offset is corrected when it is this far out.
 
 
@@ -56,9 +60,11 @@ class Blame:
         offset = fit / ((seen**2 * precision) @ self._signature.T**2 + 1e-12)
         harmless = ~self._watched | (self._harm * offset < 0)
         explained = fit * offset * possible[lines]
-        source = (explained * np.where(standing, _INCUMBENT, np.where(harmless, 1 / _HARMLESS, 1))).argmax(axis=1)
+        liking = np.where(standing, _INCUMBENT, np.where(harmless, 1 / _HARMLESS, 1))
+        likely = explained * weight[lines, :sensors] ** _OWN_WEIGHT
+        source = (likely * liking).argmax(axis=1)
         # No preference counts against a sensor that leaves far less unexplained.
-        left, best = (fresh[each, channel] ** 2 * precision).sum(axis=1)[:, None] - explained, explained.argmax(axis=1)
+        left, best = (fresh[each, channel] ** 2 * precision).sum(axis=1)[:, None] - explained, likely.argmax(axis=1)
         source = np.where(_CLEARLY * (left[each, best] + sensors) < left[each, source], best, source)
         own, fitted = fresh[each, :, source] / np.maximum(shrunk[each, :, source], 1e-3), offset[each, source]
         own[each, channel] = np.where(np.abs(fitted) > np.abs(own[each, channel]), fitted, own[each, channel])
@@ -94,7 +100,7 @@ class Blame:
 
 def own_part(level: Floats, spilled: Floats, standing: Floats) -> Floats:
     """What is left of a level without the spill. That excuses a sensor down to what is `standing`, and accuses none."""
-    return clipped(level - spilled, np.minimum(level, standing), np.maximum(level, standing))
+    return clipped(level - _ROUGH * spilled, np.minimum(level, standing), np.maximum(level, standing))
 
 
 def own_surprises(size: Floats, steps: Floats, spill: Floats, echo: Floats) -> Floats:

@@ -126,7 +126,7 @@ class ModelDetector:
 
         surprise = self._own_surprises(evidence)
         if spilled is not None:
-            deviation = deviation - spilled[:, STEP]
+            deviation = deviation - spilled[:, STEP] / residuals.weight
         decisions = self._decide(times, observed, present, deviation, level, surprise, residuals, evidence)
         if count < len(ends):
             residuals = Residuals(*(part[:count] for part in residuals))

@@ -15,7 +15,7 @@ from lstm_model.grades import LeftOut
 
 _FEWEST_WINDOWS = 20
 _LARGEST_SHARE = 0.4
-_LASTING, _ALONE = 12, 3  # Windows; and times the threshold.
+_LASTING, _ALONE = 12, 3  # Windows; and times the threshold, and the next worst.
 _INPUTS, _ROUNDS, _RIDGE = 6, 8, 1e-2
 _STRETCHES = 10  # A fault touches half of them at most.
 
@@ -39,8 +39,9 @@ def faults_in(
         run = (excess < 1).cumsum()
         runs, lengths = np.unique(run[excess > sigmas], return_counts=True)
         # Brief excursions are the tail of normal, and limits must know of them, unless one stands alone.
-        alone = len(runs) == 1 and excess.max() > _ALONE * sigmas
-        bad = np.isin(run, runs if alone else runs[lengths >= _LASTING]) & (excess >= 1)
+        worst = run == run[excess.argmax()]
+        alone = excess.max() > _ALONE * excess[~worst].max(initial=sigmas)
+        bad = (np.isin(run, runs[lengths >= _LASTING]) | (worst & alone)) & (excess >= 1)
         if bad.any() and _is_confined(bad) and _is_ordinary(now[:, causes], bad):
             candidates.append((excess.max(), sensor, bad))
     found, taken = [], np.zeros(count, bool)
