@@ -27,12 +27,12 @@ import torch
 
 from benchmarks.labelled import Case, Machine, recorded, simulated
 from forefault.display import table
+from forefault.pipeline.backtester import Backtester
 from forefault.pipeline.messages import Alert
 from forefault.settings import load_settings
-from forefault.settings.model import Architecture
+from forefault.settings.assets import Architecture
 from forefault.simulation import with_offset
 from lstm_model.backtest.evaluation import Evaluation, combined, evaluate
-from lstm_model.backtest.running import Backtester
 from lstm_model.detector.parameters import Parameters
 from lstm_model.training.train import train_model
 

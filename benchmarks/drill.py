@@ -17,7 +17,7 @@ import numpy as np
 from paho.mqtt.client import Client
 
 from daemon.assets import Asset
-from daemon.store.writing import open_store
+from daemon.store.writer import open_store
 from forefault.history import History
 from forefault.pipeline.monitor import Monitor
 from forefault.readings import Readings

@@ -12,7 +12,7 @@ import msgspec
 from daemon.store.requests import LARGEST_REQUEST, Answer, Request, Text
 from forefault.errors import ForefaultError, SettingsError
 from forefault.pipeline.detector import Detector
-from forefault.pipeline.messages import Action, Kind, encode
+from forefault.pipeline.messages import Action, AlertKind, encode
 from forefault.pipeline.monitor import Monitor, Output
 from forefault.settings import AssetSettings, Settings
 from forefault.times import DAY, SECOND, Duration, format_time
@@ -152,7 +152,7 @@ class _Command(msgspec.Struct, forbid_unknown_fields=True):
     action: Literal["ack", "shelve", "unshelve"]
     by: Text
     alert: Text | None = None
-    kind: Kind | None = None
+    kind: AlertKind | None = None
     reason: Text | None = None
     duration: Text | None = msgspec.field(default=None, name="for")
 

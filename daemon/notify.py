@@ -20,16 +20,15 @@ import msgspec
 from daemon.observe.health import BEARABLE
 from daemon.operator.notices import Notice
 from forefault.display import counted, local_time
-from forefault.encoding import encoding_of
 from forefault.errors import ForefaultError, SettingsError
-from forefault.names import printable
 from forefault.pipeline.alerts.wording import figure, listed
 from forefault.pipeline.messages import Alert, SensorEvidence
 from forefault.settings import Settings
+from forefault.text import encoding_of, printable
 from forefault.times import SECOND
 
 if TYPE_CHECKING:
-    from daemon.store.writing import Store
+    from daemon.store.writer import Store
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,9 @@ import math
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,12 +23,14 @@ from daemon.mqtt.topics import Topics
 from daemon.notify import Notifications
 from daemon.observe.view import AssetView, OpenAlert, Problem, SensorView, View
 from daemon.operator.notices import Notices
-from daemon.store.reading import PULSE_EVERY, Pulse
-from daemon.store.watched import Totals, by_day
-from daemon.store.writing import Store
+from daemon.store.reader import PULSE_EVERY, Pulse
+from daemon.store.writer import Store
 from forefault.history import HistoryWriter
 from forefault.pipeline.messages import Alert, State, Status, encode
-from forefault.times import SECOND, now
+from forefault.times import DAY, SECOND, midnight, now
+
+if TYPE_CHECKING:
+    from forefault.pipeline.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
@@ -263,3 +266,43 @@ def _sensors(asset: Asset) -> tuple[SensorView, ...]:
     ]
     units = [asset.settings.sensor(name).unit or asset.model.units.get(name) for name in latest.sensors]
     return tuple(map(SensorView, latest.sensors, units, *columns))
+
+
+# For each asset and day, how long it was scored and how long it rested. In the time left over, it was not watched.
+
+_LONGEST_SPREAD = 400 * DAY  # Beyond it, a clock has jumped.
+
+
+class Totals(NamedTuple):
+    """An asset's running totals, as of its newest reading."""
+
+    newest: int | None
+    scored: int
+    stopped: int
+    running: int
+    resting: bool  # It is silent, as is routine for it.
+
+    @classmethod
+    def of(cls, monitor: Monitor) -> Totals:
+        counts, step, silence = monitor.counts, monitor.settings.step, monitor.memory.silence
+        resting = bool(silence.current and not silence.raised)
+        return cls(monitor.newest, counts.decisions * step, counts.stopped * step, counts.steps * step, resting)
+
+
+def by_day(before: Totals, after: Totals, first_reading: int, timezone: str | None) -> Iterator[tuple[int, int, int]]:
+    """The day, time scored and time at rest, between two totals. A backlog's are spread evenly over its days."""
+    if after.newest is None:
+        return
+    start, end = first_reading if before.newest is None else before.newest, after.newest
+    scored, rested = max(after.scored - before.scored, 0), max(after.stopped - before.stopped, 0)
+    if before.resting:
+        rested = max(rested, end - start - (after.running - before.running))
+    if not (scored or rested or before.newest is None):  # The first entry marks the start of the record.
+        return
+    start = start if 0 < end - start < _LONGEST_SPREAD else end - 1
+    span, day = end - start, midnight(start, timezone)
+    while day < end:
+        following = midnight(day + DAY + DAY // 2, timezone)
+        part = min(end, following) - max(start, day)
+        yield day, scored * part // span, rested * part // span
+        day = following

@@ -13,13 +13,13 @@ import msgspec
 from daemon.decoding import Decoder
 from daemon.fleet import Fleet
 from daemon.outages import Outages
+from daemon.store.database import DamagedState
 from daemon.store.journal import decode_entry
-from daemon.store.layout import DamagedState
-from daemon.store.writing import Store
+from daemon.store.writer import Store
 from forefault.errors import ForefaultError, ModelError, SettingsError
 from forefault.history import HistoryWriter
 from forefault.settings import Settings, settings_from
-from forefault.settings.loading import Origin
+from forefault.settings.root import Origin
 from forefault.times import SECOND
 from lstm_model.versions import ModelStore, ModelWatcher
 

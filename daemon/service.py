@@ -22,7 +22,7 @@ from daemon.publishing import Publisher
 from daemon.recovery import Checkpoints, Versions
 from daemon.store import requests
 from daemon.store.journal import Arrived, Entry, Requested, Switched, encode_entry
-from daemon.store.writing import Store
+from daemon.store.writer import Store
 from forefault.errors import ForefaultError
 from forefault.settings import Settings
 from forefault.times import now

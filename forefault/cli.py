@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from forefault.errors import ForefaultError, SettingsError
-from forefault.names import printable
+from forefault.text import printable
 from forefault.times import Duration, parse_time
 
 if TYPE_CHECKING:
@@ -26,12 +26,12 @@ VERBS = {
     "run": ("daemon.verbs.run", "Score live readings and publish alerts."),
     "console": ("daemon.verbs.console", "Serve the operators' web pages."),
     "accounts": ("daemon.verbs.console", "Add, list or remove the console's accounts."),
-    "refresh": ("lstm_model.verbs.refresh", "Train on recorded history and promote what passes."),
+    "refresh": ("lstm_model.verbs.train", "Train on recorded history and promote what passes."),
     "replay": ("daemon.verbs.replay", "Publish a recording to the broker."),
     "check": ("daemon.verbs.check", "Validate settings, broker access and models."),
     "listen": ("daemon.verbs.listen", "Show what arrives and how it is read."),
     "convert": ("forefault.verbs.convert", "Print a table as it was understood."),
-    "status": ("daemon.verbs.status", "Show each asset's state and its reason."),
+    "status": ("daemon.verbs.alerts", "Show each asset's state and its reason."),
     "alerts": ("daemon.verbs.alerts", "List the alert log and its rates."),
     "report": ("daemon.verbs.console", "Sum up a period: faults caught, verdicts and time watched."),
     "ack": ("daemon.verbs.actions", "Acknowledge an alert."),
@@ -39,11 +39,11 @@ VERBS = {
     "unshelve": ("daemon.verbs.actions", "End a shelf early."),
     "retire": ("daemon.verbs.actions", "Stop watching an asset that has gone."),
     "adopt": ("daemon.verbs.adopt", "Copy assets, with models and history, from another daemon."),
-    "label": ("lstm_model.verbs.label", "Mark a period or an alert as normal or faulty, or an overhaul."),
+    "label": ("lstm_model.verbs.models", "Mark a period or an alert as normal or faulty, or an overhaul."),
     "models": ("lstm_model.verbs.models", "List, promote or roll back model versions."),
-    "forecast": ("lstm_model.verbs.forecast", "Forecast each sensor, with intervals."),
-    "inspect": ("lstm_model.verbs.inspect", "Report on a model's gates, training and errors."),
-    "tune": ("lstm_model.verbs.tune", "Search for better model settings."),
+    "forecast": ("lstm_model.verbs.workbench", "Forecast each sensor, with intervals."),
+    "inspect": ("lstm_model.verbs.workbench", "Report on a model's gates, training and errors."),
+    "tune": ("lstm_model.verbs.workbench", "Search for better model settings."),
 }
 
 

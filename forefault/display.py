@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from forefault.errors import ForefaultError
-from forefault.names import printable
+from forefault.text import printable
 from forefault.times import MINUTE, SECOND, as_datetime, format_duration
 
 _MEANINGS = {

@@ -12,8 +12,8 @@ import msgspec
 
 from forefault import durable
 from forefault.errors import ForefaultError
-from forefault.names import file_name
-from forefault.periods import Period, union, without
+from forefault.text import file_name
+from forefault.times import Period, union, without
 
 FORMAT = 2  # Format 1 lacked the kinds repaired and instrument, and is read as it is.
 

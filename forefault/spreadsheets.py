@@ -15,8 +15,8 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
-from forefault.encoding import encoding_of
 from forefault.errors import ForefaultError
+from forefault.text import encoding_of
 
 TextRows = list[list[str]]
 WORKBOOK_OPENINGS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

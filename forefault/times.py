@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -71,3 +72,38 @@ def parse_time(text: str, timezone: str | None = None) -> int:
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=ZoneInfo(timezone) if timezone else UTC)
     return (moment - _EPOCH) // timedelta(milliseconds=1)
+
+
+# Sets of time, as lists of [start, end) in order and apart.
+
+Period = tuple[int, int]
+
+
+def union(periods: Iterable[Period]) -> list[Period]:
+    joined: list[Period] = []
+    for start, end in sorted(period for period in periods if period[0] < period[1]):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(joined[-1][1], end))
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def without(periods: Iterable[Period], holes: Iterable[Period]) -> list[Period]:
+    left, holes = [], union(holes)
+    for start, end in union(periods):
+        for hole_start, hole_end in holes:
+            if hole_start < end and start < hole_end:
+                left.append((start, hole_start))
+                start = hole_end
+        left.append((start, end))
+    return union(left)
+
+
+def within(periods: Iterable[Period], bounds: Iterable[Period]) -> list[Period]:
+    periods = union(periods)
+    return without(periods, without(periods, bounds))
+
+
+def length(periods: Iterable[Period]) -> int:
+    return sum(end - start for start, end in union(periods))

@@ -32,9 +32,8 @@ from lstm_model.model import Model
 from lstm_model.record import Epoch
 from lstm_model.training.train import train_model
 from lstm_model.versions import ModelStore
-from lstm_model.workbench.accuracy import StepAccuracy, checked_level
+from lstm_model.workbench.accuracy import StepAccuracy, Subject, checked_level, only_recording
 from lstm_model.workbench.forecasting import ForecastPoint, next_rows
-from lstm_model.workbench.subject import Subject, only_recording
 
 __all__ = ["AssetModel", "as_frame", "load", "read", "train"]
 

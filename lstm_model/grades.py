@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from forefault.periods import Period
+from forefault.times import Period
 
 Grade = Literal["good", "fair", "poor"]
 Use = Literal["scored", "context", "left out"]

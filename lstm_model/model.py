@@ -17,12 +17,11 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from forefault.errors import ModelError
-from forefault.periods import Period
 from forefault.pipeline.detector import Layout
 from forefault.readings import Floats, Times
 from forefault.settings import AssetSettings
-from forefault.settings.model import ModelSettings
-from forefault.times import format_duration
+from forefault.settings.assets import ModelSettings
+from forefault.times import Period, format_duration
 from lstm_model import format_1
 from lstm_model.detector.channels import Limits
 from lstm_model.detector.detector import ModelDetector
@@ -34,7 +33,7 @@ from lstm_model.grades import DataGrades
 from lstm_model.networks import Ensemble
 from lstm_model.readout import Readout
 from lstm_model.record import TrainingRecord
-from lstm_model.versions.records import TRAINING_SET
+from lstm_model.versions import TRAINING_SET
 
 FORMAT = 2
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"

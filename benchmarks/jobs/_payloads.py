@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from daemon.decoding.sparkplug.schema import payload_class
+from daemon.decoding.sparkplug import payload_class
 from forefault.times import format_time
 
 TAG_RULES = {"rules": [{"match": "{asset}.{sensor}"}]}

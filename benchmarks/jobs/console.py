@@ -14,13 +14,13 @@ from typing import Any
 from benchmarks.bench import FOREFAULT, Bench
 from benchmarks.figures import Figure
 from daemon.observe.view import AssetView, OpenAlert, SensorView
-from daemon.store.reading import Pulse
-from daemon.store.writing import Store, open_store
+from daemon.store.reader import Pulse
+from daemon.store.writer import Store, open_store
 from forefault import durable
 from forefault.history import HistoryWriter
 from forefault.labels import Label, Labels
 from forefault.pipeline.messages import Alert, SensorEvidence, encode
-from forefault.settings.refresh import HistorySettings
+from forefault.settings.assets import HistorySettings
 from forefault.simulation import pump, write_csv
 from forefault.times import DAY, HOUR, WEEK, format_time, now
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure
 from forefault.history import HistoryWriter, last_refresh
-from forefault.settings.refresh import HistorySettings
+from forefault.settings.assets import HistorySettings
 from forefault.simulation import START, pump
 from forefault.times import DAY, HOUR
 

@@ -16,7 +16,7 @@ from werkzeug import Response
 
 from daemon.console.accounts import Accounts, digest, plain
 from forefault.display import counted
-from forefault.settings.console import is_loopback
+from forefault.settings.service import is_loopback
 from forefault.times import SECOND
 
 log = logging.getLogger(__name__)

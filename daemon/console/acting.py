@@ -14,7 +14,7 @@ from werkzeug import Response
 
 from daemon.console.access import next_page
 from daemon.observe.view import AssetView
-from daemon.store.reading import read_status
+from daemon.store.reader import read_status
 from daemon.store.requests import Request, Text, submit
 from forefault.errors import ForefaultError, SettingsError
 from forefault.history import History, Outcome

@@ -17,11 +17,10 @@ from daemon.console.acting import SUITED, effects, time_field
 from daemon.observe.view import AssetView, OpenAlert
 from daemon.operator import overview
 from daemon.operator.log import Life, asset_clock, lives, verdict_of
-from daemon.store.reading import read_alerts, read_status
+from daemon.store.reader import read_alerts, read_status
 from forefault.errors import ModelError, SettingsError
 from forefault.labels import Kind, Labels
-from forefault.periods import Period
-from forefault.times import DAY, MINUTE, Duration, now, parse_time
+from forefault.times import DAY, MINUTE, Duration, Period, now, parse_time
 from lstm_model.refresh import labelling, listing
 from lstm_model.reports.page import chart_data
 from lstm_model.versions import ModelStore

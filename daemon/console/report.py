@@ -12,12 +12,11 @@ from urllib.parse import urlencode
 import msgspec
 
 from daemon.operator.log import Life, asset_clock, lives, performance, verdict_of
-from daemon.store.reading import DaemonStatus, read_alerts, read_watched
+from daemon.store.reader import DaemonStatus, read_alerts, read_watched
 from forefault.display import local_time, rough
 from forefault.labels import FAULTS, Label, Labels, marked
-from forefault.periods import Period, union, within
 from forefault.settings import Settings
-from forefault.times import DAY, SECOND, format_time, midnight
+from forefault.times import DAY, SECOND, Period, format_time, midnight, union, within
 from lstm_model.reports.page import Badge, Fact, Link, Section, Table
 
 VERDICTS = {"faulty": "real fault", "repaired": "repaired", "normal": "normal", "instrument": "instrument fault"}

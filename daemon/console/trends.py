@@ -12,13 +12,12 @@ from daemon.operator.log import Life
 from forefault.errors import ModelError
 from forefault.history import History
 from forefault.labels import Labels
-from forefault.periods import Period
 from forefault.pipeline.alerts.wording import Wording
-from forefault.pipeline.decisions import Decisions
+from forefault.pipeline.detector import Decisions
 from forefault.pipeline.resampling import finest_period
 from forefault.readings import Readings
 from forefault.settings import Settings
-from forefault.times import format_duration
+from forefault.times import Period, format_duration
 from lstm_model.reports import charts
 from lstm_model.reports.charts import Chart, Shape
 from lstm_model.reports.page import Section

@@ -1,4 +1,4 @@
-"""From messages to readings.
+"""From messages to readings: topic -> route, payload -> fields, fields -> slots, slots -> one table an asset.
 
 The decoder is pure: it has no clock or socket. The same messages give the same readings however they are cut into
 batches, and whether or not it was restored from a snapshot between them.
@@ -6,29 +6,154 @@ batches, and whether or not it was restored from a snapshot between them.
 
 from __future__ import annotations
 
+import struct
+from array import array
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from zlib import crc32
 
 import msgspec
 import numpy as np
 from msgspec.structs import astuple, replace
 
-from daemon.decoding.batch import MOST_CELLS, Batch, check_size
 from daemon.decoding.clock import EARLIEST, LATEST, Clocks, read_time
-from daemon.decoding.outcome import Decoded, Rejection
 from daemon.decoding.payloads import SiemensNames, read_payload
 from daemon.decoding.placing import Placer, StreamMemory
-from daemon.decoding.registry import Known, Registry, Wanted
+from daemon.decoding.registry import DISCARD, Known, Registry, Slots, Wanted
 from daemon.decoding.routes import Route, Router, naming_digest
 from daemon.decoding.shortcuts import Shortcuts
-from daemon.decoding.sparkplug.sessions import KINDS, Node, Sessions
-from daemon.decoding.sparkplug.topics import Address, address_of
+from daemon.decoding.sparkplug import KINDS, Address, Node, Sessions, address_of
 from daemon.mqtt.topics import Message
 from forefault.errors import ForefaultError
-from forefault.readings import Times
+from forefault.readings import BAD, Floats, Readings, Times
 from forefault.settings import Settings
 from forefault.tags import TagMap
-from forefault.values.fields import Fields, Reason, Refused
+from forefault.values.fields import Fields, Reason, Refused, Rejection
+from forefault.values.repeats import put_first_good
+
+# What comes of decoding: readings, and a reason for all that gave none.
+
+
+@dataclass(slots=True)
+class Decoded:
+    readings: dict[str, Readings] = field(default_factory=dict)
+    queued: dict[str, Readings] = field(default_factory=dict)  # From a backlog without times, so with estimated ones.
+    units: dict[str, dict[str, str]] = field(default_factory=dict)  # Only those that are new or have changed.
+    rejections: list[Rejection] = field(default_factory=list)
+    rebirths: list[tuple[str, bytes]] = field(default_factory=list)  # To publish at QoS 0, not retained.
+    count: int = 0  # Values in `readings`, those that stand for a bad one included.
+
+
+# Collect values in the order they come, then sort them into one table an asset.
+
+MOST_CELLS = 20_000_000
+
+
+class Batch:
+    def __init__(self) -> None:
+        self.slots = array("q")  # [values]
+        self.values: list[float] = []
+        self.sizes: list[int] = []  # [messages]
+        self.times: list[int] = []
+        self._own_times: list[tuple[int, Times]] = []  # Where a message's values start, and a time for each.
+
+    def add(self, slots: list[int], values: list[float], times: int | Times) -> None:
+        if not isinstance(times, int):
+            self._own_times.append((len(self.values), times))
+        self.slots.frombytes(struct.pack(f"{len(slots)}q", *slots))
+        self.values += values
+        self.sizes.append(len(slots))
+        self.times.append(times if isinstance(times, int) else 0)
+
+    def readings(self, placer: Placer, registry: Registry) -> tuple[dict[str, Readings], int]:
+        """Each asset's readings, and how many values there are in all.
+
+        A line is one time in one message. Messages keep their order, and the lines of each are put in order of
+        time, since gateways often send one tag's history after another's.
+        """
+        slots = placer.slots
+        slot, message, time, value = self._columns(placer)
+        if not len(slot):
+            return {}, 0
+        asset = np.frombuffer(slots.asset, np.int64)[slot]
+        line, line_asset, line_time = _lines(asset, message, time)
+        first_lines = np.flatnonzero(_changes(line_asset))
+        assets = [slots.assets[number] for number in line_asset[first_lines].tolist()]
+        sensors = list(map(registry.sensors, assets))
+        bounds = [*first_lines.tolist(), len(line_time)]
+
+        # All the tables share one buffer, so that one assignment fills them.
+        widths = np.repeat(list(map(len, sensors)), np.diff(bounds))
+        ends = np.cumsum(widths)
+        starts = ends - widths
+        cells = np.full(ends[-1], np.nan)
+        put_first_good(cells, starts[line] + np.frombuffer(slots.column, np.int64)[slot], value)
+        edges = [*starts[first_lines].tolist(), len(cells)]
+        tables = {
+            name: Readings(names, line_time[first:last], cells[start:end].reshape(last - first, -1))
+            for name, names, first, last, start, end in zip(
+                assets, sensors, bounds, bounds[1:], edges, edges[1:], strict=False
+            )
+        }
+        return tables, len(slot)
+
+    def _columns(self, placer: Placer) -> tuple[Times, Times, Times, Floats]:
+        slot = np.frombuffer(self.slots, np.int64)
+        value = np.frombuffer(struct.pack(f"{len(self.values)}d", *self.values))
+        sizes = np.array(self.sizes, np.int64)
+        message = np.repeat(np.arange(len(sizes)), sizes)
+        time = np.repeat(np.array(self.times, np.int64), sizes)
+        for start, times in self._own_times:
+            time[start : start + len(times)] = times
+        slot, message, time, value = placer.share(slot, message, time, value)
+        if (slots := placer.slots).any_scaled:
+            with np.errstate(over="ignore"):
+                value = value * np.frombuffer(slots.scale)[slot] + np.frombuffer(slots.offset)[slot]
+            value[np.isinf(value)] = BAD
+        if slot.all():
+            return slot, message, time, value
+        kept = slot != DISCARD
+        return slot[kept], message[kept], time[kept], value[kept]
+
+
+def check_size(slots: list[int], times: Times, table: Slots, registry: Registry) -> None:
+    """Refuse a message with so many sensors and times on one asset that its table would dwarf it."""
+    assets = np.frombuffer(table.asset, np.int64)[slots]
+    _, line_asset, _ = _lines(assets, np.zeros_like(assets), times)
+    numbers, lines = np.unique(line_asset[line_asset > 0], return_counts=True)
+    widths = [len(registry.sensors(table.assets[number])) for number in numbers]
+    if np.dot(lines, widths) > MOST_CELLS:
+        raise Refused(
+            Reason.TOO_LARGE,
+            f"its times and sensors make a table of over {MOST_CELLS:,} cells. Split the asset with tags.rules",
+        )
+
+
+def _lines(asset: Times, message: Times, time: Times) -> tuple[Times, Times, Times]:
+    """Each value's line, and each line's asset and time. Neighbours that share a line are sorted as one."""
+    opens_run = _changes(asset, message, time)
+    runs = np.flatnonzero(opens_run)
+    order = np.lexsort((time[runs], message[runs], asset[runs]))
+    runs = runs[order]
+    opens_line = _changes(asset[runs], message[runs], time[runs])
+    line_of_run = np.empty(len(runs), np.int64)
+    line_of_run[order] = np.cumsum(opens_line) - 1
+    firsts = runs[opens_line]
+    return line_of_run[np.cumsum(opens_run) - 1], asset[firsts], time[firsts]
+
+
+def _changes(*columns: Times) -> np.ndarray:
+    changed = np.zeros(len(columns[0]), bool)
+    changed[0] = True
+    for column in columns:
+        changed[1:] |= column[1:] != column[:-1]
+    return changed
+
+
+# From messages to readings.
+#
+# The decoder is pure: it has no clock or socket. The same messages give the same readings however they are cut into
+# batches, and whether or not it was restored from a snapshot between them.
 
 Watcher = Callable[[Route, Fields], None]
 

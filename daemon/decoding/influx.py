@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from forefault.values.fields import MOST_LABELS, Fields, Labels, Options, Reason, Refused, quoted
+from forefault.values.fields import MOST_LABELS, Fields, MessageLabels, Options, Reason, Refused, quoted
 from forefault.values.quality import apply_qualities
 
 _KEY = r"(?:[^\\ ,=]++|\\.)++"
@@ -99,7 +99,7 @@ def _value(text: str) -> Any:
         return None
 
 
-def _labels(series: str) -> Labels:
+def _labels(series: str) -> MessageLabels:
     if "\\" in series:
         name, *tags = _SERIES_PART.findall(series) or [""]
         pairs = [(_unescaped(tag[1]), _unescaped(tag[2])) for tag in map(_TAG.fullmatch, tags[:MOST_LABELS]) if tag]

@@ -12,14 +12,13 @@ from typing import Any
 import msgspec
 
 from daemon.decoding.identity import Fate, Turns, explain, part_by_turns
-from daemon.decoding.outcome import Rejection
 from daemon.decoding.registry import DISCARD, Registry, Slots
 from daemon.decoding.routes import Naming, Route
 from daemon.decoding.sharing import BatchColumns, SharedSensor, Sharing, SharingState
 from forefault.readings import BAD, Floats, Times
-from forefault.settings.sources import LimitSettings
+from forefault.settings.inputs import LimitSettings
 from forefault.tags import Tag, TagMap
-from forefault.values.fields import Fields, Hints, Labels, Mark, Reason, Refused, quoted
+from forefault.values.fields import Fields, Hints, Mark, MessageLabels, Reason, Refused, Rejection, quoted
 from forefault.values.flattening import UNNAMED_ITEMS
 from forefault.values.gateways import with_part
 from forefault.values.numbers import read_sent
@@ -68,7 +67,7 @@ class SlotsByName(dict[Any, int]):
 
     __slots__ = ("format", "labels", "route", "waiting")
 
-    def __init__(self, route: Route, labels: Labels, payload_format: str) -> None:
+    def __init__(self, route: Route, labels: MessageLabels, payload_format: str) -> None:
         self.route, self.labels, self.format = route, labels, payload_format
         self.waiting: dict[Any, tuple[Tag, Naming]] = {}  # Names that have not yet had a number.
 
@@ -104,7 +103,7 @@ class Placer:
         self.new_units: dict[str, dict[str, str]] = {}
         self._tags, self._registry, self._limits, self._learned = tags, registry, limits, learned
         self._sharing = Sharing(learned.sharing, tags, registry, self.slots, self._add_slot)
-        self._tables: dict[tuple[str, str, Labels], SlotsByName] = {}
+        self._tables: dict[tuple[str, str, MessageLabels], SlotsByName] = {}
         self._units: dict[int, Any] = {}
         self._clashes: dict[int, str] = {}
 
@@ -162,7 +161,7 @@ class Placer:
         except (KeyError, TypeError):
             return [self._table(route, labels, payload_format) for labels in fields.labels]
 
-    def _table(self, route: Route, labels: Labels, payload_format: str) -> SlotsByName:
+    def _table(self, route: Route, labels: MessageLabels, payload_format: str) -> SlotsByName:
         labels = tuple(pair for pair in labels if type(pair[1]) not in (list, dict))
         key = (route.topic, payload_format, labels)
         if key not in self._tables:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container
 
 import msgspec
 
-from forefault.settings.sources import LimitSettings
+from forefault.settings.inputs import LimitSettings
 from forefault.tags import Tag
 from forefault.values.fields import Reason, Refused, quoted
 
@@ -15,7 +15,7 @@ DISCARD = 0
 """The slot for values that go nowhere."""
 _LONGEST_LABEL = 64
 
-Origin = dict[str, str]
+SensorOrigin = dict[str, str]
 Wanted = Callable[[str], Container[str] | None]
 """For an asset that has a model or is configured, the sensors that it needs. Junk must not take their places."""
 
@@ -24,7 +24,7 @@ class Known(msgspec.Struct):
     """The part of the registry that outlives a restart."""
 
     sensors: dict[str, dict[str, int]] = {}  # For each asset, the column of each sensor.
-    origins: dict[str, dict[str, Origin]] = {}  # For each asset, where each sensor first came from.
+    origins: dict[str, dict[str, SensorOrigin]] = {}  # For each asset, where each sensor first came from.
 
 
 class Slots:
@@ -69,7 +69,7 @@ class Registry:
     def has(self, asset: str, sensor: str) -> bool:
         return sensor in self.known.sensors.get(asset, ())
 
-    def column(self, asset: str, sensor: str, origin: Origin) -> int:
+    def column(self, asset: str, sensor: str, origin: SensorOrigin) -> int:
         """A sensor's column, which it is given at its first reading."""
         if not self.has(asset, sensor):
             self._admit(asset, sensor)
@@ -77,7 +77,7 @@ class Registry:
             self.known.origins.setdefault(asset, {}).setdefault(sensor, _short(origin))
         return self.known.sensors[asset][sensor]
 
-    def clash(self, asset: str, sensor: str, origin: Origin) -> Origin:
+    def clash(self, asset: str, sensor: str, origin: SensorOrigin) -> SensorOrigin:
         """How this origin differs from the one that has the sensor already. Empty where it does not."""
         if not (first := self.known.origins.get(asset, {}).get(sensor)):
             return {}
@@ -109,5 +109,5 @@ class Registry:
         self._names.pop(asset, None)
 
 
-def _short(origin: Origin) -> Origin:
+def _short(origin: SensorOrigin) -> SensorOrigin:
     return {key[:_LONGEST_LABEL]: value[-_LONGEST_LABEL:] for key, value in origin.items()}

@@ -8,19 +8,21 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from daemon.decoding import siemens
-from daemon.decoding.sparkplug.topics import whole_nodes
+from daemon.decoding.sparkplug import whole_nodes
 from daemon.mqtt.topics import Topics
 from forefault.patterns import TopicPattern, covers, fill, joined_filter, placeholders
 from forefault.settings import Settings
-from forefault.settings.sources import FormatSettings, SourceSettings, TagRule, TagSettings
+from forefault.settings.inputs import FormatSettings, SourceSettings, TagRule, TagSettings
 from forefault.tags import TagMap
 from forefault.values import keys
 from forefault.values.descriptions import FormatDescription
-from forefault.values.fields import Labels, Options, Reason, Refused
+from forefault.values.fields import MessageLabels, Options, Reason, Refused
 from forefault.values.gateways import SERIES_FORMATS, GatewayFormat, asset_in, by_plain_key, is_part, series_name
 
 Texts = dict[str, str]
+
+SIEMENS_DATA = "ie/d/j/simatic/v1/"
+SIEMENS_METADATA = "ie/m/j/simatic/v1/+/dp"
 
 # These change over the life of one machine, so they do not tell two apart.
 _PASSING_LABELS = frozenset(("host", "quality", "publisherid", "endpointurl", "asset", "sensor"))
@@ -77,7 +79,7 @@ class Route:
     captured: Texts
     zone: ZoneInfo | None  # For times without one.
 
-    def name(self, name: str, labels: Labels, payload_format: str) -> Naming:
+    def name(self, name: str, labels: MessageLabels, payload_format: str) -> Naming:
         said, plain, lasting = _read_labels(labels, self.source.options.limits.name_length + 1)
         name = series_name(name, plain, payload_format)
         asset = self._asset(name, plain, payload_format in SERIES_FORMATS)
@@ -127,7 +129,7 @@ class Route:
 
 
 @lru_cache(4)  # The names that share labels come one after another.
-def _read_labels(labels: Labels, longest: int) -> tuple[Texts, Texts, Texts]:
+def _read_labels(labels: MessageLabels, longest: int) -> tuple[Texts, Texts, Texts]:
     """Labels as text: all of them, all by their plain keys, and those that can tell machines apart."""
     said = {key[:longest]: str(value)[:longest] for key, value in labels if type(value) in (str, int) and value != ""}
     lasting = {key: value for key, value in said.items() if key.lower() not in _PASSING_LABELS}
@@ -140,10 +142,10 @@ class Router:
         self._settings = settings
         self._zones_vary = any("timezone" in layer for layer in (*settings.groups.values(), *settings.assets.values()))
         self._own = Topics.of(settings)
-        self._metadata = PreparedSource(SourceSettings(siemens.METADATA_FILTER, "siemens"), settings)
+        self._metadata = PreparedSource(SourceSettings(SIEMENS_METADATA, "siemens"), settings)
         self._wanted = [whole_nodes(source.pattern.filter) for source in self._sources if not source.settings.ignore]
         if any(topic.startswith("ie/d/") for topic in self._wanted):
-            self._wanted.insert(0, siemens.METADATA_FILTER)
+            self._wanted.insert(0, SIEMENS_METADATA)
 
     @cached_property
     def filters(self) -> list[str]:
@@ -198,4 +200,4 @@ def _spelled(value: Any) -> str:
 
 def _is_siemens_traffic(topic: str) -> bool:
     """A connector's status, or a value that an app asks it to write."""
-    return topic.startswith("ie/s/j/simatic/") or (topic.startswith(siemens.DATA_TOPICS) and "/dp/w/" in topic)
+    return topic.startswith("ie/s/j/simatic/") or (topic.startswith(SIEMENS_DATA) and "/dp/w/" in topic)

@@ -9,12 +9,10 @@ from fnmatch import fnmatchcase
 import msgspec
 import numpy as np
 
-from daemon.decoding.outcome import Rejection
 from daemon.decoding.registry import DISCARD, Registry, Slots
 from forefault.readings import Floats, Times
-from forefault.tags import Tag, TagMap
-from forefault.values.fields import Reason, Refused, quoted
-from forefault.values.sharing import OLDEST
+from forefault.tags import OLDEST, Tag, TagMap
+from forefault.values.fields import Reason, Refused, Rejection, quoted
 
 _MOST_READINGS = 4096  # Of one sensor, kept for members whose readings come late.
 _MOST_SERVED = 256

@@ -16,11 +16,10 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from daemon.decoding.outcome import Rejection
 from daemon.decoding.placing import Placer
 from daemon.decoding.registry import DISCARD
 from daemon.decoding.routes import Route
-from forefault.values.fields import Fields, Reason
+from forefault.values.fields import Fields, Reason, Rejection
 from forefault.values.roles import LARGEST_NUMBERED, Roles, is_one_value, roles_of, time_of
 from forefault.values.times import year_of
 

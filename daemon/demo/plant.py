@@ -12,15 +12,13 @@ from typing import Any
 import click
 
 from daemon.mqtt.connecting import BrokerError
-from daemon.replay import messages_of
-from daemon.replay.publisher import publishing
+from daemon.replay import messages_of, publishing
 from forefault.cli import say, with_settings
 from forefault.errors import ForefaultError
-from forefault.periods import Period
 from forefault.readings import Readings
 from forefault.settings import Settings
 from forefault.simulation import BearingFailure, pump, write_csv
-from forefault.times import HOUR, MINUTE, SECOND, WEEK, now
+from forefault.times import HOUR, MINUTE, SECOND, WEEK, Period, now
 
 PUMPS = ("pump-1", "pump-2", "pump-3")
 FAILING = "pump-3"

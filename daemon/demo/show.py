@@ -20,8 +20,7 @@ from daemon.demo.broker import HOST, EmbeddedBroker
 from daemon.demo.plant import FAILING, PUMPS
 from daemon.demo.stage import Stage
 from daemon.demo.story import EVENTS, Story
-from daemon.replay import messages_of
-from daemon.replay.publisher import publishing
+from daemon.replay import messages_of, publishing
 from forefault.display import counted, rough
 from forefault.errors import ForefaultError
 from forefault.pipeline.messages import Alert

@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 from daemon.demo.story import EVENTS
-from daemon.store.layout import Folder
+from daemon.store.database import Folder
 from forefault import durable
 from forefault.errors import ForefaultError
 from forefault.simulation import UNITS

@@ -14,8 +14,7 @@ from daemon.demo.audience import listening
 from daemon.demo.broker import HOST, EmbeddedBroker
 from daemon.demo.plant import FAILING, PUMPS, plant
 from daemon.demo.stage import Stage
-from daemon.replay import messages_of
-from daemon.replay.publisher import publishing
+from daemon.replay import messages_of, publishing
 from forefault.errors import ForefaultError
 from forefault.readings import Readings
 from forefault.settings import load_settings

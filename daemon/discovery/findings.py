@@ -7,9 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from daemon.discovery.summary import describe_skew, some
-from daemon.discovery.tally import StreamTally
-from daemon.discovery.tap import Tap
+from daemon.discovery.listening import StreamTally, Tap, describe_skew, some
 from daemon.mqtt.connecting import check_access
 from daemon.notify import Item, send
 from forefault.display import counted

@@ -20,10 +20,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from forefault.errors import ForefaultError
-from forefault.names import spreadsheet_cell
 from forefault.settings import Settings
-from forefault.settings.sources import TagSettings
+from forefault.settings.inputs import TagSettings
 from forefault.tags import Tag
+from forefault.text import spreadsheet_cell
 
 Words = tuple[str, ...]
 _SURE, _LEAST, _CLEAR_LEAD = 0.8, 0.4, 0.1

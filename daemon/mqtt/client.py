@@ -12,11 +12,11 @@ from paho.mqtt.client import PINGRESP, PUBACK, Client, MQTTv5
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
-from daemon.mqtt.grants import Grants
+from daemon.mqtt.packets import Grants
 from forefault.times import SECOND, now
 
 if TYPE_CHECKING:
-    from daemon.mqtt.splitter import Splitter
+    from daemon.mqtt.packets import Splitter
     from daemon.mqtt.topics import Message
 
 _PIECE = 1 << 18
@@ -40,7 +40,7 @@ class BrokerClient(Client):
             self._keepalive = grants.keepalive // SECOND
 
     def take_over_reading(self, largest_payload: int) -> None:
-        from daemon.mqtt.splitter import Splitter
+        from daemon.mqtt.packets import Splitter
 
         self._splitter = Splitter(has_properties=self.protocol == MQTTv5, largest_payload=largest_payload)
         self._for_paho = bytearray()

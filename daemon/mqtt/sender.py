@@ -13,7 +13,7 @@ from itertools import islice
 import msgspec
 
 from daemon.mqtt.link import BrokerLink, Token
-from daemon.store.writing import Store
+from daemon.store.writer import Store
 
 # Seconds. A retry that costs the connection comes ever more seldom.
 TRY_REFUSED_AFTER, LONGEST_PAUSE = 5.0, 300.0

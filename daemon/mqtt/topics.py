@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from forefault.names import topic_level
 from forefault.settings import Settings
+from forefault.text import topic_level
 
 
 @dataclass(frozen=True)

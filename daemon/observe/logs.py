@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TextIO
 
-from forefault.names import printable
+from forefault.text import printable
 from forefault.times import format_time
 
 BURST = 20

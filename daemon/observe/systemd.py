@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from daemon.observe.health import health_of
 from daemon.observe.view import View
-from forefault.names import printable
+from forefault.text import printable
 from forefault.times import now
 
 log = logging.getLogger(__name__)

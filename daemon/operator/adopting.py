@@ -14,7 +14,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from daemon.store.layout import Folder
+from daemon.store.database import Folder
 from forefault import durable
 from forefault.display import named
 from forefault.errors import ForefaultError

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from daemon.observe.view import AssetView, OpenAlert
-from daemon.store.reading import DaemonStatus, LoggedAlert
+from daemon.store.reader import DaemonStatus, LoggedAlert
 from forefault.labels import Label
 from forefault.times import DAY, WEEK, parse_time
 

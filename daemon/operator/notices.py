@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from daemon.observe.view import Problem
-from daemon.store.writing import Store
+from daemon.store.writer import Store
 from forefault.durable import FORMAT
 from forefault.times import SECOND, format_duration, format_time
 

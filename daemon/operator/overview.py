@@ -11,9 +11,9 @@ import click
 import msgspec
 
 from daemon.observe.view import AssetView, OpenAlert
-from daemon.store.reading import PULSE_EVERY, DaemonStatus
+from daemon.store.reader import PULSE_EVERY, DaemonStatus
 from forefault.display import counted, heading, local_time, named, rough, table
-from forefault.names import printable
+from forefault.text import printable
 from forefault.times import format_time
 
 _WORST_FIRST = ("alerting", "model_error", "no_data", "warming_up", "learning", "stopped", "normal")

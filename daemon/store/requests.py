@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from daemon.store.layout import Folder
-from daemon.store.reading import read_answer
+from daemon.store.database import Folder
+from daemon.store.reader import read_answer
 from forefault import durable
 from forefault.errors import ForefaultError
 

@@ -9,7 +9,7 @@ import click
 
 from forefault.cli import say, with_settings
 from forefault.errors import ForefaultError
-from forefault.names import printable
+from forefault.text import printable
 
 if TYPE_CHECKING:
     from forefault.settings import Settings

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from forefault.cli import DURATION, say, with_settings
-from forefault.names import printable
+from forefault.text import printable
 from forefault.times import format_duration, now
 
 if TYPE_CHECKING:
@@ -49,8 +49,7 @@ def check(settings: Settings, duration: int, settings_only: bool, test: bool, as
 def _findings(settings: Settings, duration: int, settings_only: bool, test: bool) -> Iterator[CheckFinding]:
     from daemon.decoding.routes import Router
     from daemon.discovery import findings
-    from daemon.discovery.tally import StreamTally
-    from daemon.discovery.tap import Tap
+    from daemon.discovery.listening import StreamTally, Tap
     from daemon.mqtt.connecting import BrokerError, probe
 
     yield from findings.of_settings(settings)

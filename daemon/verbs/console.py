@@ -11,7 +11,7 @@ import click
 from daemon.verbs.alerts import moment_option
 from forefault.cli import say, with_settings
 from forefault.errors import SettingsError
-from forefault.names import printable
+from forefault.text import printable
 from forefault.times import now
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def report(settings: Settings, start: str | None, end: str | None, out: Path | N
     """Sum up a period: faults caught and their warning, alerts by verdict, worst offenders, and time watched."""
     from daemon.console import report
     from daemon.operator.overview import troubles
-    from daemon.store.reading import read_status
+    from daemon.store.reader import read_status
     from forefault.display import local_time
     from lstm_model.reports.page import as_text, write_page
 

@@ -14,8 +14,7 @@ from forefault.errors import ForefaultError, SettingsError
 from forefault.times import format_time
 
 if TYPE_CHECKING:
-    from daemon.discovery.tally import Reading, StreamTally
-    from daemon.discovery.tap import Tap
+    from daemon.discovery.listening import Reading, StreamTally, Tap
     from forefault.settings import Settings
 
 
@@ -56,10 +55,8 @@ def listen(
     It publishes and stores nothing, and is safe beside a running daemon.
     """
     from daemon.discovery.draft import draft
+    from daemon.discovery.listening import StreamTally, Tap, summary
     from daemon.discovery.matching import exported_tags
-    from daemon.discovery.summary import summary
-    from daemon.discovery.tally import StreamTally
-    from daemon.discovery.tap import Tap
 
     if exports and not draft_file:
         raise SettingsError("--export goes with --draft FILE.")
@@ -96,7 +93,7 @@ def _filters(settings: Settings, topics: tuple[str, ...]) -> list[list[str]]:
     from msgspec.structs import replace
 
     from daemon.decoding.routes import Router
-    from forefault.settings.sources import DEFAULT_SOURCES, SourceSettings
+    from forefault.settings.inputs import DEFAULT_SOURCES, SourceSettings
 
     if not topics:
         return [["#"]] * (settings.sources == DEFAULT_SOURCES) + [Router(settings).filters]
@@ -117,7 +114,7 @@ def _subscribe(tap: Tap, choices: list[list[str]]) -> list[str]:
 
 
 def _follow(tap: Tap, tally: StreamTally, duration: int | None, count: int | None, as_json: bool) -> None:
-    from daemon.discovery.summary import MOST_ROWS, some
+    from daemon.discovery.listening import MOST_ROWS, some
 
     for number, message in enumerate(tap.messages(duration), 1):
         topic = message[0]

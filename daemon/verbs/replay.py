@@ -47,8 +47,7 @@ def replay(
     Readings keep their own times. A daemon that has seen later ones for the asset counts them as late, so replay
     into a fresh state folder, or under another name.
     """
-    from daemon.replay.progress import send_all
-    from daemon.replay.recordings import ReplayPlan
+    from daemon.replay import ReplayPlan, send_all
     from forefault.tables import stream_tables
 
     if first_at == "now" and speed > 1:

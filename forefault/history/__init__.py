@@ -6,8 +6,8 @@ history/alerts/<asset>.parquet        one row an alert
 """
 
 from forefault.history.outcomes import Outcome, RefreshRun, last_refresh
-from forefault.history.periods import AlertPeriod
 from forefault.history.reader import History
+from forefault.history.records import AlertPeriod
 from forefault.history.writer import HistoryWriter
 
 __all__ = ["AlertPeriod", "History", "HistoryWriter", "Outcome", "RefreshRun", "last_refresh"]

@@ -8,9 +8,8 @@ from __future__ import annotations
 import msgspec
 import numpy as np
 
-from forefault.periods import Period, length, union, within
 from forefault.readings import Times
-from forefault.times import DAY, HOUR, SECOND, WEEK, format_duration
+from forefault.times import DAY, HOUR, SECOND, WEEK, Period, format_duration, length, union, within
 
 LONGEST_COUNTED_GAP = 2 * HOUR
 """An outage, or one reading stamped 1970, adds no more than this."""

@@ -21,9 +21,8 @@ import numpy as np
 
 from forefault import durable
 from forefault.errors import ForefaultError
-from forefault.history.columns import Columns
 from forefault.history.coverage import Extent
-from forefault.history.periods import AlertPeriod
+from forefault.history.records import AlertPeriod, Columns
 from forefault.readings import Floats, Times
 from forefault.times import now
 from forefault.wal import mend_log

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 import msgspec
 
 from forefault import durable
-from forefault.names import file_name
+from forefault.text import file_name
 
 Result = Literal["promoted", "waiting", "rejected", "reverted", "learning", "skipped", "failed"]
-RESULTS: tuple[Result, ...] = get_args(Result)
 _VERDICTS_KEPT = 100
 
 

@@ -15,9 +15,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from forefault import durable
-from forefault.history.columns import Columns
-from forefault.history.folders import DamagedFile
-from forefault.history.periods import AlertPeriod
+from forefault.history.records import AlertPeriod, Columns, DamagedFile
 from forefault.readings import BAD, Flags
 
 _TIME = pa.timestamp("ms", "UTC")

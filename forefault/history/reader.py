@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+import msgspec
 import numpy as np
 
 from forefault.errors import ForefaultError
-from forefault.history.columns import Columns
 from forefault.history.coverage import Extent
-from forefault.history.folders import Folders, parts_in
 from forefault.history.incoming import Incoming
-from forefault.history.periods import AlertPeriod, with_filed
+from forefault.history.records import AlertPeriod, Columns, Folders, parts_in
 from forefault.readings import Readings
 from forefault.times import now
+
+if TYPE_CHECKING:
+    pass
 
 _ALL_TIME = np.iinfo(np.int64)
 
@@ -120,3 +123,22 @@ def asset_in(folder: Path) -> str:
             with suppress(ForefaultError, FileNotFoundError):
                 return parquet.about(part.path).asset
     return unquote(folder.name)
+
+
+def merged(changes: Iterable[AlertPeriod]) -> list[AlertPeriod]:
+    """One period an alert, in order of start. The last change counts: a restart repeats them in order."""
+    periods: dict[str, AlertPeriod] = {}
+    for change in changes:
+        known = periods.setdefault(change.id, change)
+        sensors = tuple(dict.fromkeys(known.sensors + change.sensors))
+        periods[change.id] = msgspec.structs.replace(known, end=change.end, sensors=sensors)
+    return sorted(periods.values(), key=lambda period: period.start)
+
+
+def with_filed(path: Path, changes: Iterable[AlertPeriod]) -> list[AlertPeriod]:
+    """The periods in an asset's file of alerts, if it has one, brought up to date."""
+    if not path.exists():
+        return merged(changes)
+    from forefault.history import parquet
+
+    return merged([*parquet.read_alerts(path), *changes])

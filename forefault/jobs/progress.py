@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from forefault.names import printable
+from forefault.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

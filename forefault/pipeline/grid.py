@@ -10,8 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from forefault.pipeline.decisions import rearranged
-from forefault.pipeline.detector import Layout, SensorProfile, Silence
+from forefault.pipeline.detector import Layout, SensorProfile, Silence, rearranged
 from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
 from forefault.values.quantities import ERROR_CODES

@@ -9,8 +9,8 @@ import msgspec
 
 from forefault.times import parse_time
 
-Kind = Literal["anomaly", "forecast", "sensor", "no_data"]
-Event = Literal["raised", "escalated", "acknowledged", "shelved", "unshelved", "cleared"]
+AlertKind = Literal["anomaly", "forecast", "sensor", "no_data"]
+AlertEvent = Literal["raised", "escalated", "acknowledged", "shelved", "unshelved", "cleared"]
 Severity = Literal["warning", "critical"]
 
 encode = msgspec.json.Encoder().encode
@@ -51,8 +51,8 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     seq: int
     asset: str
-    kind: Kind
-    event: Event
+    kind: AlertKind
+    event: AlertEvent
     severity: Severity
     time: str
     since: str

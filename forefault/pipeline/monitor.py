@@ -19,8 +19,7 @@ from forefault.pipeline.alerts.limits import LimitWatch, limits_of
 from forefault.pipeline.alerts.sensors import SensorWatch
 from forefault.pipeline.alerts.silence import SilenceWatch
 from forefault.pipeline.alerts.wording import Wording
-from forefault.pipeline.decisions import Decisions
-from forefault.pipeline.detector import Detector
+from forefault.pipeline.detector import Decisions, Detector
 from forefault.pipeline.grid import NEVER, SensorFault
 from forefault.pipeline.messages import Action, Alert, Counts, State, Status
 from forefault.pipeline.resampling import finest_period
@@ -29,8 +28,6 @@ from forefault.pipeline.status import state_of, status_of
 from forefault.pipeline.watermark import GRACE, Watermark
 from forefault.readings import Readings
 from forefault.settings import AssetSettings
-
-__all__ = ["Decisions", "Monitor", "Output"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,8 +17,6 @@ from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
 from forefault.times import HOUR, MINUTE, SECOND, WEEK
 
-__all__ = ["Rows", "finest_period", "is_step", "learn_layout", "pieces_of", "rows_of", "without_blank_lines"]
-
 _ROWS_A_WINDOW = 30
 _CHUNK_VALUES = 250_000
 _LONGEST_HOLD = WEEK
@@ -43,11 +41,6 @@ def finest_period(settings: AssetSettings) -> int:
     ideal = settings.window / _ROWS_A_WINDOW
     periods = [settings.step // parts for parts in range(1, 2 * _ROWS_A_WINDOW + 1) if settings.step % parts == 0]
     return min(periods, key=lambda period: max(period / ideal, ideal / period))
-
-
-def is_step(times: Times, layout: Layout) -> Flags:
-    """Which row times carry a decision: the first at or after each multiple of the step."""
-    return times % layout.step < layout.period
 
 
 def learn_layout(

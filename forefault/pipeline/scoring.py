@@ -8,10 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from forefault.pipeline.decisions import Decisions, rearranged
-from forefault.pipeline.detector import Detector
+from forefault.pipeline.detector import Decisions, Detector, is_step, rearranged
 from forefault.pipeline.grid import NEVER, Block, Grid, GridState
-from forefault.pipeline.resampling import is_step
 from forefault.readings import Flags, Floats, Times
 from forefault.settings import AssetSettings
 

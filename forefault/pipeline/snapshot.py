@@ -17,7 +17,7 @@ from forefault.pipeline.alerts.causes import AnomalyState
 from forefault.pipeline.alerts.limits import LimitState
 from forefault.pipeline.alerts.sensors import SensorState
 from forefault.pipeline.alerts.silence import SilenceState
-from forefault.pipeline.decisions import Decisions
+from forefault.pipeline.detector import Decisions
 from forefault.pipeline.grid import NEVER
 from forefault.pipeline.messages import Counts
 from forefault.pipeline.scoring import ScorerState

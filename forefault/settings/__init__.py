@@ -1,6 +1,5 @@
 """Typed, validated settings."""
 
-from forefault.settings.loading import load_settings, reload_settings, settings_from
-from forefault.settings.root import AssetSettings, Settings
+from forefault.settings.root import AssetSettings, Settings, load_settings, reload_settings, settings_from
 
 __all__ = ["AssetSettings", "Settings", "load_settings", "reload_settings", "settings_from"]

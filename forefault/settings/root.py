@@ -1,24 +1,42 @@
-"""All settings, and how a group or one asset overrides them."""
+"""All settings, how a group or one asset overrides them, and how they are read."""
 
 from __future__ import annotations
 
+import csv
 import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import yaml
 
-from forefault.settings.console import ConsoleSettings, NotifySettings
-from forefault.settings.model import ModelSettings, TrainingSettings
-from forefault.settings.monitoring import AlertSettings, RunningSettings, SensorSettings, StreamSettings
-from forefault.settings.refresh import HistorySettings, RefreshSettings
-from forefault.settings.section import Positive, SettingsSection
-from forefault.settings.service import DaemonSettings, MetricsSettings, MqttSettings
-from forefault.settings.sources import DEFAULT_SOURCES, LimitSettings, SourceSettings, TagSettings, require_known_zone
-from forefault.settings.tables import TableSettings
-from forefault.settings.validation import Tree, convert, merge
+from forefault.errors import SettingsError
+from forefault.settings.assets import (
+    AlertSettings,
+    HistorySettings,
+    ModelSettings,
+    RefreshSettings,
+    RunningSettings,
+    SensorSettings,
+    StreamSettings,
+    TrainingSettings,
+)
+from forefault.settings.inputs import (
+    DEFAULT_SOURCES,
+    LimitSettings,
+    SourceSettings,
+    TableSettings,
+    TagSettings,
+    require_known_zone,
+)
+from forefault.settings.service import ConsoleSettings, DaemonSettings, MetricsSettings, MqttSettings, NotifySettings
+from forefault.settings.validation import Positive, SettingsSection, Tree, convert, merge
+from forefault.text import encoding_of
 from forefault.times import MINUTE, Duration
 
 _PLAIN_SENSOR = SensorSettings()
@@ -108,3 +126,139 @@ class Settings(AssetSettings, frozen=True, dict=True):
 
 
 ASSET_KEYS = frozenset(AssetSettings.__struct_fields__)
+
+
+# Read settings from a YAML file and from `--set` overrides.
+
+LARGEST_FILE = 8 << 20
+DEEPEST_NESTING = 20
+MOST_VALUES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Enough to override settings for one asset, and to read them again."""
+
+    tree: Tree
+    file: Path | None = None
+    overrides: tuple[str, ...] = ()
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent if self.file else Path()
+
+
+def load_settings(file: Path | None = None, overrides: Sequence[str] = (), state_dir: Path | None = None) -> Settings:
+    tree = _read(file) if file else {}
+    if file and isinstance(tree.get("state_dir"), str):
+        tree["state_dir"] = str(file.parent / Path(tree["state_dir"]).expanduser())
+    for override in overrides:
+        tree = merge(tree, _parse_override(override))
+    if state_dir:
+        tree["state_dir"] = str(state_dir)
+    return _build(Origin(tree, file, tuple(overrides)))
+
+
+def reload_settings(settings: Settings) -> Settings:
+    """Read the same file and overrides again, keeping the state folder."""
+    return load_settings(settings.origin.file, settings.origin.overrides, settings.state_path)
+
+
+def settings_from(tree: Tree | None = None, base: Settings | None = None) -> Settings:
+    """Settings from a tree shaped like the file, laid over `base` if given."""
+    origin = base.origin if base and base.origin else Origin({})
+    return _build(Origin(merge(origin.tree, tree or {}), origin.file, origin.overrides))
+
+
+def _build(origin: Origin) -> Settings:
+    if "origin" in origin.tree:
+        raise SettingsError("origin: unknown setting.")
+    settings = msgspec.structs.replace(convert(origin.tree, Settings), origin=origin)
+    for name, group in settings.groups.items():
+        if isinstance(group.get("match"), str):
+            group["match"] = [group["match"]]
+        if "match" not in group:
+            raise SettingsError(f'groups.{name}: say which assets belong to it, as in match: ["pump-*"].')
+        convert(group["match"], list[str], f"groups.{name}.match")
+        settings.overridden([group], f"groups.{name}")
+    for asset in settings.assets:
+        settings.for_asset(asset)
+    return settings
+
+
+def _read(file: Path) -> Tree:
+    try:
+        if file.stat().st_size > LARGEST_FILE:
+            raise SettingsError(f"{file}: larger than the limit of {LARGEST_FILE >> 20} MiB.")
+        content = file.read_bytes()
+    except OSError as error:
+        raise SettingsError(f"{file}: {error.strerror}.") from None
+    if (encoding := encoding_of(content)) is None:
+        raise SettingsError(f"{file}: not text. Save it as UTF-8.")
+    tree = _parse(content.decode(encoding, errors="replace").removeprefix("\ufeff"), str(file))
+    if not isinstance(tree, dict | None):
+        raise SettingsError(f"{file}: expected lines of `key: value`.")
+    return tree or {}
+
+
+def _parse_override(override: str) -> Tree:
+    key, equals, value = override.partition("=")
+    if not equals or not key:
+        raise SettingsError("--set: expected dotted.key=value, as in --set mqtt.port=1883.")
+    tree = _parse(value, f"--set {key}")
+    for part in reversed(next(csv.reader([key], delimiter="."))):  # Quotes keep a dot inside a name.
+        tree = {part: tree}
+    return tree
+
+
+def _parse(text: str, source: str) -> Any:
+    try:
+        return _Plain(source).value(yaml.compose(text, yaml.BaseLoader), "", 0)
+    except yaml.MarkedYAMLError as error:
+        # The parser's own text quotes the line, which may hold a secret.
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        advice = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise SettingsError(f"{source}{line}: {error.problem}.{advice}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise SettingsError(f"{source}: not YAML text, or nested too deeply.") from None
+
+
+class _Plain:
+    """Makes a tree whose scalars stay text until a setting's type reads them.
+
+    YAML's own guesses would turn the asset `007` into 7, the word `ON` into true and `1:30` into 90.
+    """
+
+    _NULL = re.compile("|~|null")
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._values = 0
+
+    def value(self, node: yaml.Node | None, where: str, depth: int) -> Any:
+        self._values += 1
+        if depth > DEEPEST_NESTING or self._values > MOST_VALUES:
+            raise SettingsError(f"{self._source}: over {DEEPEST_NESTING} levels deep or {MOST_VALUES} values.")
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, where, depth)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, where, depth + 1) for item in node.value]
+        if isinstance(node, yaml.ScalarNode) and (node.style or not self._NULL.fullmatch(node.value)):
+            return node.value
+        return None
+
+    def _mapping(self, node: yaml.MappingNode, where: str, depth: int) -> Tree:
+        tree: Tree = {}
+        for key, value in node.value:
+            path = f"{where}.{key.value}".lstrip(".")
+            place = f"{self._source}, line {key.start_mark.line + 1}"
+            if not isinstance(key, yaml.ScalarNode):
+                raise SettingsError(f"{place}: a key must be plain text. Put quotes around text that has braces.")
+            if key.value in tree:
+                raise SettingsError(f"{place}: {path} is set twice. Keep one.")
+            tree[key.value] = self.value(value, path, depth + 1)
+        inherited = tree.pop("<<", None)
+        # A key with nothing after it, such as a section whose lines are all commented out, keeps its default.
+        empty = {key.value for key, value in node.value if value.value == "" and not value.style}
+        tree = {key: value for key, value in tree.items() if key not in empty}
+        return merge(inherited, tree) if isinstance(inherited, dict) else tree

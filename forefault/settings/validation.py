@@ -1,15 +1,28 @@
-"""Turn a plain tree of settings into typed ones, or say which key is wrong."""
+"""The base of every group of settings, and the conversion of a plain tree that names the key at fault."""
 
 from __future__ import annotations
 
 import difflib
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import inspect
 
 from forefault.errors import SettingsError
 from forefault.times import Duration
+
+# The base of every group of settings.
+
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
+
+
+class SettingsSection(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Settings under one key. Checks across fields go in `__post_init__`, and raise ValueError."""
+
+
+# Turn a plain tree of settings into typed ones, or say which key is wrong.
 
 Tree = dict[str, Any]
 T = TypeVar("T")

@@ -4,12 +4,8 @@ A reading depends only on the seed and its own time. Two periods of one machine 
 a faulty run equals the healthy one until the fault begins.
 """
 
-from forefault.simulation.compressor import compressor
-from forefault.simulation.faults import with_offset, with_value
-from forefault.simulation.files import write_csv
-from forefault.simulation.mixer import mixer
-from forefault.simulation.pump import BearingFailure, Wear, duty_standby, pump
-from forefault.simulation.signals import START, UNITS
+from forefault.simulation.machines import BearingFailure, Wear, compressor, duty_standby, mixer, pump
+from forefault.simulation.signals import START, UNITS, with_offset, with_value, write_csv
 
 __all__ = [
     "START",

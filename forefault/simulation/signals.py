@@ -5,10 +5,11 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from forefault.readings import Floats, Readings, Times
+from forefault.readings import Flags, Floats, Readings, Times
 from forefault.times import DAY, HOUR, parse_time
 
 START = parse_time("2026-01-05T00:00:00Z")
@@ -100,3 +101,44 @@ def measure(chance: Chance, times: Times, truths: Mapping[str, tuple[Floats, Flo
     """Readings from each sensor's true value and the σ of its noise. No sensor here can read below zero."""
     columns = [truth + noise * chance.normal(f"{name} noise", times) for name, (truth, noise) in truths.items()]
     return Readings(tuple(truths), times, np.maximum(np.column_stack(columns), 0).round(3))
+
+
+# Faults of one sensor, laid over any readings.
+
+
+def with_offset(
+    readings: Readings, sensor: str, amount: float, start: int, end: int | None = None, *, ramp: int = 0
+) -> Readings:
+    """A copy in which `sensor` is higher by `amount` from `start` to `end`. It takes `ramp` to get there."""
+    values, lines = readings.values.copy(), _during(readings, start, end)
+    reached = np.minimum((readings.times[lines] - start) / ramp, 1) if ramp else 1
+    values[lines, readings.sensors.index(sensor)] += amount * reached
+    return Readings(readings.sensors, readings.times, values)
+
+
+def with_value(readings: Readings, sensor: str, value: float, start: int, end: int | None = None) -> Readings:
+    """A copy in which `sensor` reads `value` from `start` to `end`: frozen, wild, or with NaN missing."""
+    values = readings.values.copy()
+    values[_during(readings, start, end), readings.sensors.index(sensor)] = value
+    return Readings(readings.sensors, readings.times, values)
+
+
+def _during(readings: Readings, start: int, end: int | None) -> Flags:
+    return (readings.times >= start) & (end is None or readings.times < end)
+
+
+# Simulated readings as a historian would export them.
+
+_LINES_AT_ONCE = 100_000
+
+
+def write_csv(readings: Readings, path: Path) -> Path:
+    """Write `time` in UTC, then a column a sensor. A missing reading is an empty cell."""
+    from forefault.tables.writing import csv_line, write_lines
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(csv_line(["time", *readings.sensors]))
+        for first in range(0, len(readings), _LINES_AT_ONCE):
+            write_lines(file, readings[first : first + _LINES_AT_ONCE])
+    return path

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from forefault.arrays import give_back_memory
 from forefault.display import counted
 from forefault.errors import ForefaultError
-from forefault.memory import give_back_memory
 from forefault.readings import Readings
 from forefault.settings import Settings
 from forefault.tables.collection import Collection
-from forefault.tables.formats.notes import listed
+from forefault.tables.formats.table import listed
 from forefault.times import HOUR, as_datetime, format_duration, format_time
 from forefault.values.repeats import Repeats, merged
 

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from forefault.names import spreadsheet_cell
+from forefault import arrays
 from forefault.readings import Readings, Times
-from forefault.tables.formats import arrays
+from forefault.text import spreadsheet_cell
 from forefault.times import SECOND
 
 BAD_WORD = "bad"

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from itertools import chain, compress, repeat
 from typing import Any
 
-from forefault.settings.sources import FormatSettings, Keys
-from forefault.values.fields import MOST_LABELS, Fields, Hints, Labels, Options, Reason, Refused
+from forefault.settings.inputs import FormatSettings, Keys
+from forefault.values.fields import MOST_LABELS, Fields, Hints, MessageLabels, Options, Reason, Refused
 from forefault.values.flattening import Around, Flattener
 from forefault.values.keys import plain
 from forefault.values.quality import apply_qualities, scheme_for
 
-Column = list[Any]
+ItemColumn = list[Any]
 _NOTHING: dict[str, Any] = {}
 _DEEPEST_WRAPPING = 3
 
@@ -46,7 +46,7 @@ def _several(keys: Keys) -> tuple[str, ...]:
 class _Level:
     """The objects at one depth of a message."""
 
-    def __init__(self, nodes: Column) -> None:
+    def __init__(self, nodes: ItemColumn) -> None:
         all_objects = set(map(type, nodes)) == {dict}
         self.objects = nodes if all_objects else [node if type(node) is dict else _NOTHING for node in nodes]
         self.keys = set().union(*self.objects)
@@ -59,7 +59,7 @@ class _Level:
                 self._spellings.setdefault(plain(written), []).append(written)
         return self._spellings.get(plain(key), [])[:4]
 
-    def column(self, keys: tuple[str, ...]) -> Column | None:
+    def column(self, keys: tuple[str, ...]) -> ItemColumn | None:
         """For each object, what the first of `keys` that it has holds. None if no object has any."""
         found = None
         for column in chain.from_iterable(map(self._columns, keys)):
@@ -68,7 +68,7 @@ class _Level:
                 break
         return found
 
-    def _columns(self, key: str) -> Iterable[Column]:
+    def _columns(self, key: str) -> Iterable[ItemColumn]:
         for written in self.spellings(key):
             yield list(map(dict.get, self.objects, repeat(written)))
         outer, dot, inner = key.partition(".")
@@ -76,7 +76,7 @@ class _Level:
             yield column
 
 
-def _filled(column: Column, otherwise: Column) -> Column:
+def _filled(column: ItemColumn, otherwise: ItemColumn) -> ItemColumn:
     return [other if own is None else own for own, other in zip(column, otherwise, strict=True)]
 
 
@@ -88,10 +88,10 @@ class Walk:
         self._description = description
         self._options = options
         self._label_keys = tuple(dict.fromkeys(description.labels + options.labels))
-        self._labels: list[Labels] = [()]
+        self._labels: list[MessageLabels] = [()]
         self.scheme = description.scheme if options.quality == "auto" else options.quality
-        self.nodes: Column = [document]
-        self.columns: dict[str, Column] = {}
+        self.nodes: ItemColumn = [document]
+        self.columns: dict[str, ItemColumn] = {}
         self._open_lists()
         for number, step in enumerate(description.steps):
             level = _Level(self.nodes)
@@ -132,7 +132,7 @@ class Walk:
         if found:
             self._add_labels(found)
 
-    def _add_labels(self, columns: list[list[Labels]]) -> None:
+    def _add_labels(self, columns: list[list[MessageLabels]]) -> None:
         inherited = [self._labels[index] for index in self.columns.get("label") or [0] * len(self.nodes)]
         for column in columns:
             inherited = list(map(tuple.__add__, inherited, column))
@@ -171,7 +171,7 @@ class Walk:
             lists = [node if type(node) is list else () if node is None else (node,) for node in self.nodes]
             self._spread(list(chain.from_iterable(lists)), list(map(len, lists)))
 
-    def _spread(self, children: Column, counts: list[int]) -> None:
+    def _spread(self, children: ItemColumn, counts: list[int]) -> None:
         if len(children) > (most := self._options.limits.values):
             raise Refused(Reason.TOO_LARGE, f"more items in one message than limits.values, {most}")
         self.nodes = children
@@ -205,7 +205,7 @@ class Walk:
                 values = self._where_no_value(level, values, listed)
             self.nodes, listed = values, False
 
-    def _where_no_value(self, level: _Level, values: Column, listed: bool) -> Column:
+    def _where_no_value(self, level: _Level, values: ItemColumn, listed: bool) -> ItemColumn:
         """An object without a value is a failed read if it has a reading's keys, and otherwise a structure."""
         roles = self._description.roles
         marks = (*self._description.value, *roles.get("quality", ()), *roles.get("time", ()), *roles.get("error", ()))
@@ -230,7 +230,7 @@ class Walk:
         return flat
 
 
-def _pairs(key: str, column: Column) -> list[Labels]:
+def _pairs(key: str, column: ItemColumn) -> list[MessageLabels]:
     """Labels from a key that holds one, or from an object of them."""
     return [
         tuple(found.items())[:MOST_LABELS] if type(found) is dict else () if found is None else ((key, found),)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from forefault.settings.sources import LimitSettings
+from forefault.settings.inputs import LimitSettings
 
-Labels = tuple[tuple[str, Any], ...]
+MessageLabels = tuple[tuple[str, Any], ...]
 """What a message says of where its values come from: Telegraf's tags, a device field, a Sparkplug node."""
 
 Hints = dict[str, str]
@@ -99,7 +99,7 @@ class Fields:
     names: list[Any] = field(default_factory=list)  # Empty text where only the topic names it.
     values: list[Any] = field(default_factory=list)  # As sent, or the Reason why it is not to be used.
     times: list[Any] = field(default_factory=list)  # As sent, or None.
-    labels: list[Labels] = field(default_factory=lambda: [()])
+    labels: list[MessageLabels] = field(default_factory=lambda: [()])
     label_of: list[int] | None = None  # Indexes into `labels`; None where all have the first.
     units: list[Any] | None = None
     notes: dict[Reason, tuple[str, int]] = field(default_factory=dict)
@@ -151,3 +151,12 @@ class Fields:
     def note(self, reason: Reason, detail: str, count: int = 1) -> None:
         first, before = self.notes.get(reason, (detail, 0))
         self.notes[reason] = (first, before + count)
+
+
+class Rejection(NamedTuple):
+    """One reason that applied to one message, `count` times. `detail` tells of the first."""
+
+    topic: str
+    reason: Reason
+    detail: str
+    count: int = 1  # type: ignore[assignment]

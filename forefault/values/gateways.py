@@ -1,4 +1,4 @@
-"""The JSON formats of gateways, as data, and how each is recognised."""
+"""The JSON formats of gateways, and how each is recognised."""
 
 from __future__ import annotations
 
@@ -10,16 +10,68 @@ from typing import Any
 
 import msgspec
 
-from forefault.settings.sources import FormatSettings as Layout
+from forefault.settings.inputs import FormatSettings
 from forefault.values import keys
 from forefault.values.descriptions import FormatDescription, Walk
-from forefault.values.fields import Fields, Hints, Labels, Options, Reason, Refused
+from forefault.values.fields import Fields, Hints, MessageLabels, Options, Reason, Refused, quoted
 from forefault.values.flattening import Around, Flattener
 from forefault.values.numbers import SIGNED_BITS, signed
 from forefault.values.quality import SURELY_QUALITY
 from forefault.values.roles import roles_of, time_of
-from forefault.values.senml import is_senml, read_senml
 from forefault.values.times import in_standard_spelling
+
+# SenML in JSON (RFC 8428). A base field holds for its own record and for those after it.
+
+_BASES = frozenset(("bn", "bt", "bu", "bv", "bs"))
+_KEYS = _BASES | {"bver", "n", "u", "v", "vs", "vb", "vd", "s", "t", "ut"}
+_ABSOLUTE_FROM = 2**28  # Smaller times count from now.
+
+
+def is_senml(document: Any) -> bool:
+    first = document[0] if type(document) is list and document else None
+    return type(first) is dict and (not _BASES.isdisjoint(first) or ("n" in first and first.keys() <= _KEYS))
+
+
+def read_senml(pack: Any, options: Options, arrival: int) -> Fields:
+    if type(pack) is not list or set(map(type, pack)) - {dict}:
+        raise Refused(Reason.UNREADABLE, "a SenML pack is a list of records")
+    keys = set().union(*pack)
+    if unknown := [key for key in keys if key.endswith("_")]:
+        raise Refused(Reason.UNREADABLE, f"SenML field {quoted(min(unknown))} must be understood, and is not")
+    fields = Fields("senml", units=None if keys.isdisjoint(("u", "bu")) else [])
+    names, values, times, units = fields.names, fields.values, fields.times, fields.units
+    base_name: Any = ""
+    base_time: Any = 0
+    base_unit, base_value, base_sum = None, 0, 0
+    longest = options.limits.name_length + 1  # Long enough to be refused as a name, and cheap to repeat.
+    for record in pack:
+        if not _BASES.isdisjoint(record):
+            base_name, base_time = record.get("bn", base_name), record.get("bt", base_time)
+            base_value, base_sum = record.get("bv", base_value), record.get("bs", base_sum)
+            base_unit = record.get("bu", base_unit)
+            base_name = base_name[:longest] if type(base_name) is str else None
+        try:
+            if "v" in record:
+                value = record["v"] + base_value if base_value else record["v"]
+            elif "s" in record:
+                value = record["s"] + base_sum
+            elif (value := record.get("vb", record.get("vs"))) is None and "n" not in record:
+                continue
+            time = base_time + record["t"] if "t" in record else base_time
+            if time < _ABSOLUTE_FROM:
+                time = arrival + time * 1000 if time else None
+            names.append(base_name + record["n"] if "n" in record else base_name)
+        except (TypeError, OverflowError):
+            fields.note(Reason.UNREADABLE, "a SenML record has a name, time or value of the wrong type")
+            continue
+        values.append(value)
+        times.append(time)
+        if units is not None:
+            units.append(record.get("u", base_unit))
+    return fields
+
+
+# The JSON formats of gateways, as data, and how each is recognised.
 
 ASSET_LABELS = (*keys.ASSET, "_name", "node", "datasetwritername")
 SERIES_FORMATS = ("telegraf", "influx", "thingsboard")
@@ -128,7 +180,7 @@ def with_part(part: str, name: str) -> str:
     return part if not name or re.split("[./=]", part)[-1] == name else f"{part}.{name}"
 
 
-def _uplink(document: Any, wanted: tuple[str, ...]) -> tuple[Any, Any, list[Labels]] | None:
+def _uplink(document: Any, wanted: tuple[str, ...]) -> tuple[Any, Any, list[MessageLabels]] | None:
     """What a LoRaWAN server has decoded, with its time and device. All else in such a message tells of the radio."""
     if type(document) is not dict or len(document) > 100:
         return None
@@ -218,7 +270,7 @@ def _with_channel_statuses(walk: Walk, _: Any) -> Fields:
     return walk.fields()
 
 
-_OPC_UA = Layout(
+_OPC_UA = FormatSettings(
     items="Messages?.Payload.{name}",
     value=("Value", "Body"),
     time=("SourceTimestamp", "ServerTimestamp", "Timestamp"),
@@ -226,14 +278,14 @@ _OPC_UA = Layout(
     labels=("PublisherId", "DataSetWriterId", "DataSetWriterName"),
 )
 _OPC_UA_FIELDS = msgspec.structs.replace(_OPC_UA, items="{name}")
-_OPC_UA_SAMPLES = Layout(
+_OPC_UA_SAMPLES = FormatSettings(
     name=("DisplayName", "NodeId"),
     value=_OPC_UA.value,
     time=_OPC_UA.time,
     quality=_OPC_UA.quality,
     labels=("EndpointUrl", "NodeId"),
 )
-_SITEWISE = Layout(
+_SITEWISE = FormatSettings(
     items="entries?.propertyValues",
     name=("propertyAlias", "propertyId"),
     value=("value", "doubleValue", "integerValue", "booleanValue", "stringValue"),
@@ -243,7 +295,7 @@ _SITEWISE = Layout(
     labels="assetId",
 )
 _SITEWISE_NOTICE = msgspec.structs.replace(_SITEWISE, items="payload.values")
-_SPARKPLUG = Layout(
+_SPARKPLUG = FormatSettings(
     items="payload?.metrics",
     name=("name", "alias"),
     value=("value", "floatValue", "doubleValue", "intValue", "longValue", "booleanValue", "stringValue"),
@@ -252,17 +304,21 @@ _SPARKPLUG = Layout(
     error="isNull",
     unit="properties.engUnit.value",
 )
-_TELEGRAF = Layout(items="metrics?.fields.{name}", time="timestamp", quality="tags.quality", labels=("name", "tags"))
-_NODE_RED = Layout(name="topic", value="payload", time=keys.SURELY_TIME, quality=SURELY_QUALITY, labels=keys.ASSET)
-_WISE = Layout(items="{name}", time="t", quality="q")
-_KEPWARE = Layout(items="values", name="id", value="v", time=("t", "ts", "timestamp"), quality=("q", "quality"))
-_SIEMENS = Layout(items="records?.vals", name="id", value="val", time="ts", quality="qc")
-_NEURON_VALUES = Layout(items="values.{name}", time="timestamp", labels=("node", "group"))
-_NEURON_TAGS = Layout(
+_TELEGRAF = FormatSettings(
+    items="metrics?.fields.{name}", time="timestamp", quality="tags.quality", labels=("name", "tags")
+)
+_NODE_RED = FormatSettings(
+    name="topic", value="payload", time=keys.SURELY_TIME, quality=SURELY_QUALITY, labels=keys.ASSET
+)
+_WISE = FormatSettings(items="{name}", time="t", quality="q")
+_KEPWARE = FormatSettings(items="values", name="id", value="v", time=("t", "ts", "timestamp"), quality=("q", "quality"))
+_SIEMENS = FormatSettings(items="records?.vals", name="id", value="val", time="ts", quality="qc")
+_NEURON_VALUES = FormatSettings(items="values.{name}", time="timestamp", labels=("node", "group"))
+_NEURON_TAGS = FormatSettings(
     items="tags", name="name", time="timestamp", quality="quality", error="error", labels=("node", "group")
 )
-_THINGSBOARD_DEVICE = Layout(items="values.{name}", time=keys.SURELY_TIME, quality="quality", labels=keys.ASSET)
-_THINGSBOARD_GATEWAY = Layout(items="{asset}.values?.{name}", time="ts", quality="quality")
+_THINGSBOARD_DEVICE = FormatSettings(items="values.{name}", time=keys.SURELY_TIME, quality="quality", labels=keys.ASSET)
+_THINGSBOARD_GATEWAY = FormatSettings(items="{asset}.values?.{name}", time="ts", quality="quality")
 
 THINGSBOARD_GATEWAY = GatewayFormat(FormatDescription.of("thingsboard", _THINGSBOARD_GATEWAY), ("*.ts *.values.*",))
 FORMATS = (

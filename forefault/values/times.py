@@ -13,7 +13,7 @@ from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 from typing import Any
 
-from forefault.settings.tables import DateOrder
+from forefault.settings.inputs import DateOrder
 from forefault.times import DAY, as_datetime
 from forefault.values.zones import OFFSETS
 

@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING
 import click
 
 from forefault.cli import say, with_settings
-from forefault.names import printable
+from forefault.text import printable
 from forefault.times import format_time
 
 if TYPE_CHECKING:

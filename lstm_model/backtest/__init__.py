@@ -1,5 +1,5 @@
 """Run recordings through the live pipeline."""
 
-from lstm_model.backtest.running import Backtest, Backtester, run_backtest
+from forefault.pipeline.backtester import Backtest, Backtester, run_backtest
 
 __all__ = ["Backtest", "Backtester", "run_backtest"]

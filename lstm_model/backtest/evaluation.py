@@ -9,11 +9,10 @@ from statistics import median
 import msgspec
 import numpy as np
 
-from forefault.periods import Period
 from forefault.pipeline.alerts.causes import AnomalyState, Causes
+from forefault.pipeline.backtester import Backtest
 from forefault.readings import Flags, Times
-from forefault.times import HOUR, WEEK, format_duration
-from lstm_model.backtest.running import Backtest
+from forefault.times import HOUR, WEEK, Period, format_duration
 
 _THRESHOLDS = (2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0, 8.0)
 _EARLY = 2 * HOUR

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from forefault.pipeline.decisions import Decisions
-from forefault.pipeline.detector import Memory
+from forefault.pipeline.detector import Decisions, Memory
 from forefault.readings import Flags, Floats, Times
 from forefault.settings import AssetSettings
 from lstm_model.detector import channels

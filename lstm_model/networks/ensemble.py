@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from forefault.readings import Flags, Times
-from forefault.settings.model import ModelSettings
+from forefault.settings.assets import ModelSettings
 from lstm_model.networks.base import WHOLE, Backprop, Encoder
 from lstm_model.networks.recurrent import AttentionLstm, BidirectionalLstm, Gru, Lstm
 from lstm_model.networks.transformer import Transformer

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from forefault.settings.model import ModelSettings
+from forefault.settings.assets import ModelSettings
 from lstm_model.networks.base import WHOLE, Backprop, Encoder
 
 Stack = nn.LSTM | nn.GRU

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from forefault.settings.model import ModelSettings
+from forefault.settings.assets import ModelSettings
 from lstm_model.networks.base import Backprop, Encoder
 
 MOST_PATCHES = 64

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from forefault.labels import Label
-from forefault.periods import Period, length, union, within
 from forefault.readings import Flags, Floats, Readings
+from forefault.times import Period, length, union, within
 from lstm_model.detector.blame import SUSPECT
 from lstm_model.detector.channels import CREEP, LEVELS, SURPRISES, Channels
 from lstm_model.model import Allowance, Model, Range

@@ -15,12 +15,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from forefault.periods import Period, union
-from forefault.pipeline.decisions import rearranged
-from forefault.pipeline.detector import Layout
+from forefault.pipeline.detector import Layout, rearranged
 from forefault.pipeline.resampling import rows_of
 from forefault.readings import Floats, Readings, Times
 from forefault.settings import AssetSettings
+from forefault.times import Period, union
 from lstm_model.detector.channels import Channels
 from lstm_model.detector.inputs import filled
 from lstm_model.model import Model

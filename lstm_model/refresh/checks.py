@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from forefault.history.outcomes import Check
-from forefault.periods import Period, length, within, without
 from forefault.pipeline.alerts.wording import figure, listed
 from forefault.readings import Readings
-from forefault.times import format_duration, format_time
+from forefault.times import Period, format_duration, format_time, length, within, without
 from lstm_model.model import Model
 from lstm_model.refresh.candidate import knows_levels
 from lstm_model.refresh.eligibility import Situation

@@ -10,9 +10,8 @@ import msgspec
 
 from forefault.history import AlertPeriod, Outcome
 from forefault.labels import ABNORMAL, FAULTS, Label, last_overhaul, marked
-from forefault.periods import Period, length, union, within, without
 from forefault.settings import AssetSettings
-from forefault.times import DAY, WEEK, format_duration, format_time
+from forefault.times import DAY, WEEK, Period, format_duration, format_time, length, union, within, without
 from lstm_model.versions import Manifest
 
 _LABELLED_FAULTS_TRIED = 10

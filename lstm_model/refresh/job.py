@@ -13,10 +13,9 @@ from forefault.errors import NotEnoughData
 from forefault.history import Outcome
 from forefault.history.coverage import covered, learning_progress
 from forefault.history.outcomes import Check, Result
-from forefault.periods import Period, without
 from forefault.pipeline.alerts.wording import listed
 from forefault.readings import Readings
-from forefault.times import format_duration
+from forefault.times import Period, format_duration, without
 from lstm_model.model import Model
 from lstm_model.refresh.allowances import modes, with_labels
 from lstm_model.refresh.candidate import carried_state, knows_levels, successor

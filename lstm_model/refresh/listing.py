@@ -12,8 +12,8 @@ from forefault.display import local_time, named, table
 from forefault.errors import ForefaultError, ModelError
 from forefault.history import Outcome, last_refresh
 from forefault.history.outcomes import verdicts
-from forefault.names import printable
 from forefault.settings import Settings
+from forefault.text import printable
 from forefault.times import format_time
 from lstm_model.versions import Manifest, ModelStore, Pointer
 

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 
 from forefault.errors import ForefaultError
 from forefault.history import AlertPeriod, Outcome
-from forefault.history.periods import merged, period_of
+from forefault.history.reader import merged
+from forefault.history.records import period_of
 from forefault.labels import Label
-from forefault.periods import Period, within
+from forefault.pipeline.backtester import Backtest, Backtester
 from forefault.pipeline.resampling import finest_period
 from forefault.readings import Readings
 from forefault.settings import AssetSettings
 from forefault.tables.thinning import thinned
-from forefault.times import HOUR, Duration
-from lstm_model.backtest.running import Backtest, Backtester
+from forefault.times import HOUR, Duration, Period, within
 from lstm_model.model import Model
 from lstm_model.refresh.eligibility import Situation
 from lstm_model.refresh.job import Case, Verdict, refresh_asset

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from forefault.periods import Period
 from forefault.pipeline.alerts.causes import AnomalyState, Causes
-from forefault.pipeline.decisions import Decisions
-from forefault.pipeline.resampling import is_step, rows_of
+from forefault.pipeline.detector import Decisions, is_step
+from forefault.pipeline.resampling import rows_of
 from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
-from forefault.times import Duration
+from forefault.times import Duration, Period
 from lstm_model.model import Model
 
 

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from forefault.display import local_time
-from forefault.periods import length
 from forefault.pipeline.alerts.wording import Wording
-from forefault.pipeline.decisions import Decisions
+from forefault.pipeline.detector import Decisions
 from forefault.pipeline.messages import Alert
-from forefault.times import format_duration
+from forefault.times import format_duration, length
 from lstm_model.backtest import Backtest
 from lstm_model.backtest.evaluation import Evaluation, Event, threshold_table
 from lstm_model.reports import charts

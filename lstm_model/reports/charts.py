@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from forefault.pipeline.decisions import Decisions
+from forefault.pipeline.detector import Decisions
 
 Trace = dict[str, Any]
 Shape = dict[str, Any]

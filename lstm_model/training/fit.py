@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from forefault.errors import SettingsError
-from forefault.settings.model import TrainingSettings
+from forefault.settings.assets import TrainingSettings
 from lstm_model.networks import Ensemble
 from lstm_model.networks.base import Backprop
 from lstm_model.record import Epoch, Progress, TrainingDiverged, TrainingRecord

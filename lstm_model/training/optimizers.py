@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 
-from forefault.settings.model import TrainingSettings
+from forefault.settings.assets import TrainingSettings
 
 _EPSILON = 1e-8
 

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 import msgspec
 
 from forefault.display import counted, local_time, rough, table
-from forefault.names import printable
 from forefault.pipeline.alerts.wording import listed
 from forefault.settings import AssetSettings
+from forefault.text import printable
 from forefault.times import format_duration, format_time
 from lstm_model.grades import SensorGrade
 from lstm_model.model import Model
-from lstm_model.workbench.findings import training_findings
+from lstm_model.training.findings import training_findings
 
 _TITLES = ("sensor", "role", "data", "usable", "gaps", "notices", "as wear", "notes")
 

@@ -10,12 +10,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from forefault.errors import NotEnoughData
-from forefault.periods import Period
 from forefault.pipeline.detector import Layout, SensorProfile
 from forefault.pipeline.resampling import learn_layout, rows_of
 from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
-from forefault.times import DAY, HOUR, format_duration, now
+from forefault.times import DAY, HOUR, Period, format_duration, now
 from forefault.values import is_bookkeeping
 from forefault.values.quantities import ERROR_CODES, Quantity
 from lstm_model.grades import Grade, SensorGrade, Use

@@ -10,10 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from forefault.jobs import report_progress
-from forefault.periods import Period
-from forefault.pipeline.resampling import is_step
+from forefault.pipeline.detector import is_step
 from forefault.readings import Flags, Floats, Readings, Times
 from forefault.settings import AssetSettings
+from forefault.times import Period
 from lstm_model.detector.channels import summarised
 from lstm_model.detector.detector import HARM
 from lstm_model.detector.expectation import Expectation, Trust, levels_of, weighed

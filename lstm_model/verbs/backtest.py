@@ -12,13 +12,12 @@ import msgspec
 from forefault.cli import DURATION, period_option, say, with_period, with_settings
 from forefault.errors import ForefaultError, SettingsError
 from forefault.jobs import Workers, spread, with_workers
-from forefault.names import file_name, printable
+from forefault.text import file_name, printable
 
 if TYPE_CHECKING:
     from forefault.settings import Settings
     from lstm_model.backtest.evaluation import Evaluation
-    from lstm_model.backtest.inputs import BacktestRequest
-    from lstm_model.backtest.job import BacktestResult
+    from lstm_model.backtest.job import BacktestRequest, BacktestResult
 
 
 @click.command()
@@ -59,7 +58,7 @@ def backtest(
 
     from forefault.tables import find_tables, split_shared
     from lstm_model.backtest.events import read_events
-    from lstm_model.backtest.inputs import BacktestRequest, stems_of
+    from lstm_model.backtest.job import BacktestRequest, stems_of
 
     known = None if events is None else read_events(events, settings)
     paths = [path for path in find_tables(files) if events is None or path.resolve() != events.resolve()]
@@ -89,7 +88,7 @@ def backtest(
 def _results(
     inputs: dict[str, Path | None], request: BacktestRequest, workers: Workers
 ) -> Iterator[BacktestResult | ForefaultError]:
-    from lstm_model.backtest.inputs import loaded_jobs, run_input, run_loaded
+    from lstm_model.backtest.job import loaded_jobs, run_input, run_loaded
 
     if request.rehearses:
         import lstm_model.refresh.rehearsal  # noqa: F401 (forked workers inherit it)

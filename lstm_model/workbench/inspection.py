@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
+import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
+from forefault.display import heading, table
 from forefault.readings import Floats
 from forefault.settings import AssetSettings
+from forefault.text import printable
+from forefault.times import format_duration
 from lstm_model.backtest import run_backtest
 from lstm_model.record import TrainingDiverged, TrainingRecord
-from lstm_model.workbench.accuracy import SensorAccuracy
-from lstm_model.workbench.activations import AlertSummary, GateSummary, Insides, LayerSummary, Memory, look_inside
-from lstm_model.workbench.findings import Finding, forecast_findings, training_findings
-from lstm_model.workbench.subject import Subject
+from lstm_model.training.findings import Finding, training_findings
+from lstm_model.workbench.accuracy import SensorAccuracy, Subject
+from lstm_model.workbench.activations import (
+    Activations,
+    AlertSummary,
+    GateSummary,
+    LayerSummary,
+    MemorySpan,
+    look_inside,
+)
+from lstm_model.workbench.output import TextTable, figure, percent
+
+if TYPE_CHECKING:
+    pass
 
 LEVEL = 0.9
 _ALERTS_CAUTION = (
@@ -45,7 +61,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     scores: ScoreSummary | None = None
     gates: dict[str, GateSummary] | None = None
     layers: list[LayerSummary] = []
-    memory: Memory | None = None
+    memory: MemorySpan | None = None
     around_alerts: list[AlertSummary] = []
     attention: list[list[float]] | None = None  # For each layer, the mean weight of each row, newest first.
 
@@ -53,7 +69,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
 @dataclass
 class Inspection:
     subject: Subject
-    insides: Insides
+    insides: Activations
     scores: Floats
     alerts: int
 
@@ -92,3 +108,99 @@ def inspect_model(subject: Subject) -> Inspection:
     raised = [alert for alert in backtest.alerts if alert.kind == "anomaly" and alert.event == "raised"]
     scores = backtest.decisions.score
     return Inspection(subject, look_inside(subject, raised), scores[np.isfinite(scores)], len(raised))
+
+
+LARGEST_BIAS = 0.1
+
+
+RANGE_RATIOS = (0.5, 2.0)
+
+
+_MOST_NAMED = 8
+
+
+def forecast_findings(sensors: Sequence[SensorAccuracy]) -> list[Finding]:
+    """One finding for each kind of fault, naming the sensors that have it."""
+    lowest, highest = RANGE_RATIOS
+    found = [
+        _about(
+            "bias",
+            {one.sensor: f"{one.scaled_bias:+.2f}" for one in sensors if abs(one.scaled_bias) > LARGEST_BIAS},
+            f"Forecasts are biased by over {LARGEST_BIAS} in scaled units",
+            "The level differs from that in training. If the machine is healthy, train on a period that includes it.",
+        ),
+        _about(
+            "narrow-range",
+            {one.sensor: f"{one.range_ratio:.2f}" for one in sensors if one.range_ratio < lowest},
+            "Forecasts cover under half of the observed range",
+            "That is sound for a sensor that is mostly noise. Otherwise try a longer window.",
+        ),
+        _about(
+            "wide-range",
+            {one.sensor: f"{one.range_ratio:.1f}" for one in sensors if one.range_ratio > highest},
+            "Forecasts cover over twice the observed range",
+            "The sensor no longer moves as in training. Check it, then train again.",
+        ),
+        _about(
+            "no-better-than-persistence",
+            {
+                one.sensor: f"RMSE {one.rmse:.3g} against {one.persistence_rmse:.3g}"
+                for one in sensors
+                if one.rmse >= one.persistence_rmse > 0
+            },
+            "Forecasts are no better than repeating the last row",
+            "That is sound for a sensor that only wanders. Otherwise train on more data.",
+        ),
+    ]
+    return [finding for finding in found if finding.sensors]
+
+
+def _about(code: str, figures: dict[str, str], what: str, advice: str) -> Finding:
+    named = ", ".join(f"{sensor} ({figure})" for sensor, figure in list(figures.items())[:_MOST_NAMED])
+    more = f" and {len(figures) - _MOST_NAMED} more" if len(figures) > _MOST_NAMED else ""
+    return Finding(code, f"{what}: {named}{more}.", advice, tuple(figures))
+
+
+NO_FINDINGS = "None: training and forecasts look sound."
+
+
+def error_table(sensors: Sequence[SensorAccuracy]) -> TextTable:
+    titles = ("Sensor", "Unit", "MSE", "MAE", "RMSE", "Persistence RMSE", "Bias", "Scaled bias", "Range ratio")
+    return titles, [
+        [
+            one.sensor,
+            one.unit or "",
+            *map(figure, (one.mse, one.mae, one.rmse, one.persistence_rmse)),
+            *(figure(value, 2) for value in (one.bias, one.scaled_bias, one.range_ratio)),
+        ]
+        for one in sensors
+    ]
+
+
+def gate_table(layers: Sequence[LayerSummary]) -> TextTable:
+    lines = []
+    for layer in layers:
+        for name, gate in layer.gates.items():
+            lines.append([layer.name, name, f"{gate.mean:.2f}", f"{gate.std:.2f}", percent(gate.saturated_units)])
+        lines.append([layer.name, "cell state", f"{layer.cell_mean:.2f}", f"{layer.cell_std:.2f}", "-"])
+    return ("Layer", "Gate", "Mean", "Std", "Saturated units"), lines
+
+
+def memory_sentence(memory: MemorySpan) -> str:
+    return (
+        f"The network remembers for about {format_duration(memory.seconds * 1000)}: the newest {memory.rows} of the "
+        f"{memory.window_rows} rows that it reads hold nine tenths of the influence on its output."
+    )
+
+
+def inspection_text(summary: Summary) -> str:
+    parts = [printable(f"{summary.asset}, model {summary.model or 'not made'} ({summary.architecture})")]
+    if summary.sensors:
+        parts += [heading("Forecast errors"), table(*error_table(summary.sensors))]
+    if summary.layers:
+        parts += [heading("Gates"), table(*gate_table(summary.layers))]
+    if summary.memory:
+        parts += [heading("Memory"), textwrap.fill(memory_sentence(summary.memory), 100)]
+    bullet = textwrap.TextWrapper(100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
+    findings = [bullet.fill(printable(str(finding))) for finding in summary.findings]
+    return "\n".join([*parts, heading("Findings"), *(findings or [NO_FINDINGS])])

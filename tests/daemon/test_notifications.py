@@ -6,7 +6,7 @@ import pytest
 from daemon.notify import Item, Notifications, compose, send
 from daemon.observe.view import Problem
 from daemon.operator.notices import Notices
-from daemon.store.writing import open_store
+from daemon.store.writer import open_store
 from forefault.settings import settings_from
 from tests.support.broker import wait_for
 from tests.support.console import alert

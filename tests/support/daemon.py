@@ -11,7 +11,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from daemon.store.reading import read_alerts, read_status
+from daemon.store.reader import read_alerts, read_status
 from forefault.cli import main
 from forefault.times import now
 from tests.support.broker import HOST, PATIENCE, free_port, wait_for
@@ -20,7 +20,7 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 # Importing torch for each daemon would be most of the suite's time, so they are forked from one that has.
 _WARM = multiprocessing.get_context("forkserver")
-_WARM.set_forkserver_preload([__name__, "pytest", "daemon.startup", "daemon.service", "lstm_model.model"])
+_WARM.set_forkserver_preload([__name__, "pytest", "daemon.verbs.run", "daemon.service", "lstm_model.model"])
 
 
 def _run_forked(arguments, log_file, env, fault):

@@ -4,7 +4,7 @@ import time
 
 from daemon.mqtt.link import BrokerLink
 from daemon.observe.endpoint import Endpoint
-from forefault.history.archive import Archive
+from forefault.history.writer import Archive
 from forefault.pipeline.monitor import Monitor
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forefault.pipeline.decisions import Decisions
+from forefault.pipeline.detector import Decisions
 from forefault.pipeline.monitor import Monitor
 from forefault.pipeline.resampling import learn_layout
 from forefault.readings import Readings

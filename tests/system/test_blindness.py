@@ -9,8 +9,8 @@ import msgspec
 import pytest
 
 from daemon.demo.broker import EmbeddedBroker
-from daemon.store.reading import read_notices
-from daemon.store.writing import open_store
+from daemon.store.reader import read_notices
+from daemon.store.writer import open_store
 from forefault.history import History
 from forefault.pipeline.monitor import Monitor
 from forefault.settings import settings_from

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from daemon.store.reading import read_notices
+from daemon.store.reader import read_notices
 from tests.support.broker import Broker, RabbitMQ, wait_for
 from tests.support.daemon import Daemon
 from tests.support.pumps import LIVE, as_messages, backtest_alerts, comparable, events, running

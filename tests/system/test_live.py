@@ -143,6 +143,6 @@ def test_daemons_share_a_plant_by_topic(state, broker, tmp_path):
 
 
 def test_the_daemon_imports_neither_training_code_nor_pandas():
-    script = "import sys, json, daemon.startup, daemon.service; print(json.dumps(list(sys.modules)))"
+    script = "import sys, json, daemon.verbs.run, daemon.service; print(json.dumps(list(sys.modules)))"
     modules = json.loads(subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout)
     assert not [name for name in modules if name.startswith(("pandas", "torch", "lstm_model.training"))]

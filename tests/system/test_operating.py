@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from daemon.store.layout import Folder
-from daemon.store.reading import read_actions
+from daemon.store.database import Folder
+from daemon.store.reader import read_actions
 from daemon.store.requests import Request, submit
 from forefault.times import HOUR, MINUTE, now
 from lstm_model.versions import ModelStore

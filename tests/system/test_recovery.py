@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from benchmarks.drill import drill
-from daemon.store.layout import Folder
-from daemon.store.reading import read_notices
-from daemon.store.writing import open_store
+from daemon.store.database import Folder
+from daemon.store.reader import read_notices
+from daemon.store.writer import open_store
 from forefault.history import History
 from tests.support.broker import Broker, wait_for
 from tests.support.daemon import Daemon

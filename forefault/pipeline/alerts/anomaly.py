@@ -9,8 +9,7 @@ import numpy as np
 from forefault.pipeline.alerts.book import Change
 from forefault.pipeline.alerts.causes import AnomalyState, Cause, Causes, Turn
 from forefault.pipeline.alerts.wording import Wording, listed
-from forefault.pipeline.decisions import Decisions
-from forefault.pipeline.detector import Layout
+from forefault.pipeline.detector import Decisions, Layout
 from forefault.pipeline.grid import SensorFault
 from forefault.pipeline.messages import SensorEvidence
 from forefault.pipeline.scoring import Steps

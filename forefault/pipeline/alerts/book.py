@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from forefault.pipeline.grid import NEVER
-from forefault.pipeline.messages import Action, Alert, Event, Kind, LimitForecast, SensorEvidence, Severity
+from forefault.pipeline.messages import Action, Alert, AlertEvent, AlertKind, LimitForecast, SensorEvidence, Severity
 from forefault.settings import AssetSettings
 from forefault.times import format_duration, format_time
 
@@ -21,9 +21,9 @@ class Change(msgspec.Struct, frozen=True):
     """What a watch found. An asset has at most one open alert of a kind about one subject."""
 
     time: int
-    kind: Kind
+    kind: AlertKind
     subject: str
-    event: Event
+    event: AlertEvent
     severity: Severity | None
     since: int
     summary: str
@@ -34,7 +34,7 @@ class Change(msgspec.Struct, frozen=True):
     covered_by: str | None = None
 
 
-class Entry(msgspec.Struct):
+class BookEntry(msgspec.Struct):
     latest: Alert
     raised: int
     worded: int  # When its sentence was written.
@@ -42,7 +42,7 @@ class Entry(msgspec.Struct):
 
 
 class BookState(msgspec.Struct):
-    entries: dict[str, Entry] = {}  # By slot: "kind/subject".
+    entries: dict[str, BookEntry] = {}  # By slot: "kind/subject".
     shelves: dict[str, int] = {}  # The wall time at which each ends, by slot, by kind, or for everything.
     outgoing: list[Alert] = []
     rewinds: int = 0  # How often the asset's clock stepped back. Times repeat then, and ids must not.
@@ -78,11 +78,11 @@ class Book:
     def is_full(self) -> bool:
         return len(self.state.outgoing) >= _MOST_WITHHELD
 
-    def is_audible(self, kind: Kind) -> bool:
+    def is_audible(self, kind: AlertKind) -> bool:
         """Whether a new alert of this kind would be published."""
         return not (self._settings.alerts.shadow or self._shelf(f"{kind}/"))
 
-    def open_of(self, kind: Kind) -> dict[str, Alert]:
+    def open_of(self, kind: AlertKind) -> dict[str, Alert]:
         """By subject."""
         entries = self.state.entries.items()
         return {slot.partition("/")[2]: entry.latest for slot, entry in entries if entry.latest.kind == kind}
@@ -95,7 +95,7 @@ class Book:
         slot = f"{change.kind}/{change.subject}"
         entry = self.state.entries.get(slot)
         if change.event == "raised" and entry is None:
-            entry = self.state.entries[slot] = Entry(self._blank(slot, change), change.time, change.time, False)
+            entry = self.state.entries[slot] = BookEntry(self._blank(slot, change), change.time, change.time, False)
         elif entry is None:
             return
         entry.worded = change.time
@@ -165,7 +165,7 @@ class Book:
         over = {a.id for a in alerts if a.event == "raised"} & {a.id for a in alerts if a.event == "cleared"}
         return [replace(alert, historical=True) if alert.id in over else alert for alert in alerts]
 
-    def _ignored(self) -> dict[str, Entry]:
+    def _ignored(self) -> dict[str, BookEntry]:
         return {
             slot: entry
             for slot, entry in self.state.entries.items()
@@ -196,7 +196,7 @@ class Book:
             if (shelf := self._shelf(slot)) != entry.latest.shelved_until:
                 self._announce(slot, "shelved" if shelf else "unshelved", moment, by=by, note=note)
 
-    def _announce(self, slot: str, event: Event, moment: int, **changes: Any) -> None:
+    def _announce(self, slot: str, event: AlertEvent, moment: int, **changes: Any) -> None:
         entry, shelf = self.state.entries[slot], self._shelf(slot)
         hushed = shelf is not None and (event in ("raised", "escalated") or not entry.published)
         hushed |= changes.get("covered_by", entry.latest.covered_by) is not None

@@ -17,10 +17,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from forefault.pipeline.decisions import Decisions
-from forefault.pipeline.detector import Layout
+from forefault.pipeline.detector import Decisions, Layout
 from forefault.pipeline.grid import NEVER
-from forefault.pipeline.messages import Event, Severity
+from forefault.pipeline.messages import AlertEvent, Severity
 from forefault.readings import Floats
 from forefault.settings import AssetSettings
 
@@ -76,7 +75,7 @@ class AnomalyState(msgspec.Struct):
 
 class Turn(NamedTuple):
     line: int
-    event: Event
+    event: AlertEvent
     subject: str
     cause: Cause  # As it is until the next turn is asked for.
     sensor: str  # Whose score brought it about.

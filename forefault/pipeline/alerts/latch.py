@@ -17,13 +17,13 @@ import msgspec
 import numpy as np
 
 from forefault.pipeline.grid import NEVER
-from forefault.pipeline.messages import Event, Severity
+from forefault.pipeline.messages import AlertEvent, Severity
 from forefault.readings import Times
 
 _MOST_DOUBLINGS = 3
 
 
-class Level(IntEnum):
+class LatchLevel(IntEnum):
     CALM = 0
     UNSURE = 1  # Too low to raise an alert, too high to clear one.
     HIGH = 2
@@ -50,7 +50,7 @@ class Latch(msgspec.Struct):
     def idle(self) -> bool:
         return self.severity is None and not self.high
 
-    def changes(self, times: Times, levels: np.ndarray, rule: Rule) -> Iterator[tuple[int, Event]]:
+    def changes(self, times: Times, levels: np.ndarray, rule: Rule) -> Iterator[tuple[int, AlertEvent]]:
         """Take these steps, pausing at each that changes the alert. The work is per run of equal levels."""
         edges = levels[1:] != levels[:-1]
         line = 0
@@ -61,14 +61,14 @@ class Latch(msgspec.Struct):
                 if event:
                     yield line - 1, event
 
-    def _take(self, level: int, times: Times, rule: Rule) -> tuple[int, Event | None]:
+    def _take(self, level: int, times: Times, rule: Rule) -> tuple[int, AlertEvent | None]:
         needed, event = self._awaited(level, rule)
         taken = min(max(needed, 1), len(times)) if event else len(times)
-        if level >= Level.HIGH and self.idle:
+        if level >= LatchLevel.HIGH and self.idle:
             self.since = int(times[0])
-        self.high = self.high + taken if level >= Level.HIGH else 0
-        self.severe = self.severe + taken if level == Level.SEVERE else 0
-        self.calm = self.calm + taken if level == Level.CALM else 0
+        self.high = self.high + taken if level >= LatchLevel.HIGH else 0
+        self.severe = self.severe + taken if level == LatchLevel.SEVERE else 0
+        self.calm = self.calm + taken if level == LatchLevel.CALM else 0
         if not event or taken < needed:
             return taken, None
         if event == "cleared":
@@ -79,13 +79,13 @@ class Latch(msgspec.Struct):
             self.returns = self.returns + 1 if self.since - self.cleared <= 2 * rule.window else 0
         return taken, event
 
-    def _awaited(self, level: int, rule: Rule) -> tuple[int, Event | None]:
+    def _awaited(self, level: int, rule: Rule) -> tuple[int, AlertEvent | None]:
         """What more steps at this level lead to, and how many it takes."""
-        if self.severity is None and level >= Level.HIGH:
+        if self.severity is None and level >= LatchLevel.HIGH:
             return rule.raise_after - self.high, "raised"
-        if self.severity == "warning" and level == Level.SEVERE:
+        if self.severity == "warning" and level == LatchLevel.SEVERE:
             return rule.raise_after - self.severe, "escalated"
-        if self.severity and level == Level.CALM:
+        if self.severity and level == LatchLevel.CALM:
             patience = rule.clear_after << min(max(self.returns - 1, 0), _MOST_DOUBLINGS)
             return patience - self.calm, "cleared"
         return 0, None

@@ -13,12 +13,12 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.csv
 
-from forefault.settings.tables import TableSettings
+from forefault import arrays
+from forefault.settings.inputs import TableSettings
 from forefault.spreadsheets import OpenQuote, delimiters, lazy_rows, rows_of
-from forefault.tables.formats import arrays, vocabulary
+from forefault.tables.formats import vocabulary
 from forefault.tables.formats.header import HEAD_ROWS, HeaderPlace, search_header
-from forefault.tables.formats.notes import Notes, quoted
-from forefault.tables.formats.table import Chunk, Header, NoTable
+from forefault.tables.formats.table import Chunk, Header, NoTable, Notes, quoted
 from forefault.values.numbers import decimal_mark, read_number
 
 _INFLUX_ANNOTATION = re.compile(r"(?m)^#(group|datatype|default),.*")

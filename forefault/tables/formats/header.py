@@ -8,14 +8,12 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from forefault.settings.tables import TableSettings
+from forefault.settings.inputs import TableSettings
 from forefault.spreadsheets import TextRows
 from forefault.tables.formats import vocabulary
-from forefault.tables.formats.notes import quoted
-from forefault.tables.formats.table import Header, NoTable
-from forefault.values.numbers import read_number
+from forefault.tables.formats.table import Header, NoTable, quoted
+from forefault.values.numbers import could_be_unit, read_number, without_brackets
 from forefault.values.times import has_date, is_clock, time_unit
-from forefault.values.units import could_be_unit, without_brackets
 
 HEAD_ROWS = 200
 LONGEST_HEAD = 5000

@@ -10,11 +10,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from forefault import arrays
 from forefault.readings import BAD, Times
 from forefault.settings import Settings
-from forefault.tables.formats import arrays
-from forefault.tables.formats.notes import Notes, quoted
-from forefault.tables.formats.table import Chunk, Header, decimal_in
+from forefault.tables.formats.table import Chunk, Header, Notes, decimal_in, quoted
 from forefault.values import gateways, keys
 from forefault.values.fields import MOST_LABELS, Fields, Hints, Options, Reason, Refused
 from forefault.values.flattening import Around, Flattener

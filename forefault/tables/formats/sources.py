@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from forefault.encoding import encoding_of
 from forefault.errors import ForefaultError
 from forefault.spreadsheets import check_expansion
+from forefault.text import encoding_of
 
 _TABLES = set(".csv .tsv .tab .txt .lvm .parquet .pq .jsonl .ndjson .json .xlsx .xlsm .xls .ods".split())  # noqa: SIM905
 _PACKED = {".gz", ".bz2", ".xz", ".zst", ".zip"}

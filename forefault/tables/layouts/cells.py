@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from forefault import arrays
 from forefault.readings import BAD, Flags, Floats, Times
-from forefault.tables.formats import arrays
-from forefault.tables.formats.notes import listed, quoted
+from forefault.tables.formats.table import listed, quoted
 from forefault.values import keys, numbers, quality
 
 _PLAIN = {None: r"^[-+]?\d+$"} | {mark: rf"^[-+]?\d+(\{mark}\d+([eE][-+]?\d+)?|[eE][-+]\d+)?$" for mark in ".,"}

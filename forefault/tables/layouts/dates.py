@@ -10,11 +10,10 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
+from forefault import arrays
 from forefault.readings import Flags, Floats, Times
-from forefault.settings.tables import DateOrder, TableSettings
-from forefault.tables.formats import arrays
-from forefault.tables.formats.notes import quoted
-from forefault.tables.formats.table import Chunk
+from forefault.settings.inputs import DateOrder, TableSettings
+from forefault.tables.formats.table import Chunk, quoted
 from forefault.tables.layouts.cells import read_numbers
 from forefault.tables.layouts.timing import ClockForm, Timing
 from forefault.times import DAY, HOUR, MINUTE, SECOND

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from forefault.tables.formats import arrays
+from forefault import arrays
 from forefault.tables.formats.table import Chunk, Header
 from forefault.tables.layouts.columns import Column, Unassigned
 

@@ -9,12 +9,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from forefault import arrays
 from forefault.readings import BAD, Flags, Floats, Times
 from forefault.settings import Settings
-from forefault.settings.tables import DateOrder, TableSettings
-from forefault.tables.formats import arrays
-from forefault.tables.formats.notes import Notes, listed, quoted
-from forefault.tables.formats.table import Chunk, Header
+from forefault.settings.inputs import DateOrder, TableSettings
+from forefault.tables.formats.table import Chunk, Header, Notes, listed, quoted
 from forefault.tables.layouts.cells import Numbers, QualityReader, are_codes, read_numbers
 from forefault.tables.layouts.columns import row_codes
 from forefault.tables.layouts.dates import NO_TIME, Moments, TimeReader, from_spreadsheet_days, joined, shown_order

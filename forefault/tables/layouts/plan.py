@@ -6,18 +6,23 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from forefault.settings.tables import TableSettings
+from forefault.settings.inputs import TableSettings
 from forefault.tables.formats import vocabulary
-from forefault.tables.formats.notes import Notes, quoted
 from forefault.tables.formats.records import READINGS
-from forefault.tables.formats.table import Chunk, NoTable
-from forefault.tables.layouts import influx
-from forefault.tables.layouts.columns import Column, Unassigned, places
-from forefault.tables.layouts.identity import determines, identifying_columns, parts_equal_times
+from forefault.tables.formats.table import Chunk, NoTable, Notes, quoted
+from forefault.tables.layouts.columns import (
+    Column,
+    Unassigned,
+    determines,
+    identifying_columns,
+    parts_equal_times,
+    places,
+)
+from forefault.tables.layouts.influx import FIELD, MEASUREMENT, Distinct, asset_tags, is_influx
 from forefault.tables.layouts.timing import Timing, paired_timings, single_timing
 from forefault.values import keys, quality
 from forefault.values.gateways import asset_key
-from forefault.values.units import could_be_unit
+from forefault.values.numbers import could_be_unit
 
 _VALUE_SUFFIX = re.compile(r"(?i)[\W_](valuey|value|wert)$")
 _VAGUE_VALUES = ("v", "avg", "average", "mean", "data", "result")
@@ -49,7 +54,7 @@ class ColumnPlan:
     is_json: bool = False  # Its names are to be those of the same messages.
 
 
-def plan_of(chunk: Chunk, settings: TableSettings, notes: Notes, distinct: influx.Distinct) -> list[ColumnPlan]:
+def plan_of(chunk: Chunk, settings: TableSettings, notes: Notes, distinct: Distinct) -> list[ColumnPlan]:
     columns, kind = Unassigned(chunk, settings.keep), chunk.header.kind
     if kind == "readings":
         return [_of_readings(columns, chunk, notes, distinct)]
@@ -58,16 +63,16 @@ def plan_of(chunk: Chunk, settings: TableSettings, notes: Notes, distinct: influ
     block = ColumnPlan(single_timing(columns, settings), is_json=kind == "messages")
     asset = columns.take_chosen(settings.asset_column, "asset_column") or _asset_column(columns, is_json=block.is_json)
     block.asset = places([asset])
-    from_influx = kind == "table" and influx.is_influx(columns)
+    from_influx = kind == "table" and is_influx(columns)
     long = kind == "table" and _as_long(block, columns, chunk, settings)
     if not long:
         shared, own = _wide_qualities(columns, settings)
     if from_influx and not asset:
-        found = influx.asset_tags([chunk.header.names[place] for place in block.tag], columns, distinct)
+        found = asset_tags([chunk.header.names[place] for place in block.tag], columns, distinct)
     else:
         found = identifying_columns(block.timing.columns, block.tag + block.asset, columns.left, chunk, long=long)
     _name_by(found, block, columns, notes, as_parts=kind == "messages" and all(one.key in keys.PART for one in found))
-    columns.take(*(column for column in columns.left if column.name == influx.MEASUREMENT))
+    columns.take(*(column for column in columns.left if column.name == MEASUREMENT))
     if long and (skipped := [column.name for column in columns.left if column.name and column.sample]):
         notes.add("Skipped the column {}: each row has one reading.", *skipped)
     if not long:
@@ -98,7 +103,7 @@ def _name_by(found: list[Column], block: ColumnPlan, columns: Unassigned, notes:
         notes.add("Took the assets' names from the column {}.", *(column.name for column in found))
 
 
-def _of_readings(columns: Unassigned, chunk: Chunk, notes: Notes, distinct: influx.Distinct) -> ColumnPlan:
+def _of_readings(columns: Unassigned, chunk: Chunk, notes: Notes, distinct: Distinct) -> ColumnPlan:
     time, tag, value, unit, asset, part = columns.all[: len(READINGS)]
     block = ColumnPlan(
         Timing((time.place,)), [ValueColumn(value.place, "")], tag=(tag.place,), unit=(unit.place,), is_json=True
@@ -150,10 +155,10 @@ def _as_long(block: ColumnPlan, columns: Unassigned, chunk: Chunk, settings: Tab
     if not values or not tag:
         columns.left += [value] if value else []
         return False
-    influx_field = [one for one in tags if one.name == influx.FIELD]
+    influx_field = [one for one in tags if one.name == FIELD]
     naming = list(dict.fromkeys([tag, *influx_field]))
     if influx_field:
-        block.measurement = places(one for one in columns.left if one.name == influx.MEASUREMENT)
+        block.measurement = places(one for one in columns.left if one.name == MEASUREMENT)
     columns.take(*naming, *values, *units)
     chosen = columns.take_chosen(settings.quality_column, "quality_column")
     grading = (
@@ -188,7 +193,7 @@ def _tag_among(
     is_plain: bool,
 ) -> Column | None:
     """The column that says what was measured. `tags` are those named like one, and `texts` the other texts."""
-    if tags and (tags[0].key in vocabulary.SURELY_TAG or tags[0].name == influx.FIELD):
+    if tags and (tags[0].key in vocabulary.SURELY_TAG or tags[0].name == FIELD):
         return tags[0]
     if units and len(set(units[0].sample)) > 1:
         fitting = [

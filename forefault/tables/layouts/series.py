@@ -10,12 +10,12 @@ from typing import Any
 from forefault.patterns import TagPattern
 from forefault.settings import Settings
 from forefault.tables.formats import vocabulary
-from forefault.tables.formats.notes import Notes, quoted
+from forefault.tables.formats.table import Notes, quoted
 from forefault.tables.layouts.influx import PLAIN_FIELD
 from forefault.tables.layouts.plan import ColumnPlan, ValueColumn
 from forefault.tags import Tag, TagMap
 from forefault.values.gateways import with_part
-from forefault.values.units import split_unit
+from forefault.values.numbers import split_unit
 
 LOGGING_STOPPED = ("$RT_OFF$", "$RT_DIS$")
 """WinCC's lines for the end of its runtime and a lost connection. Its other such lines say nothing about values."""

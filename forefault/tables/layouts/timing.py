@@ -11,10 +11,9 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from forefault.settings.tables import DateOrder, TableSettings
+from forefault.settings.inputs import DateOrder, TableSettings
 from forefault.tables.formats import vocabulary
-from forefault.tables.formats.notes import listed, quoted
-from forefault.tables.formats.table import Header, NoTable
+from forefault.tables.formats.table import Header, NoTable, listed, quoted
 from forefault.tables.layouts.columns import Column, Unassigned, places
 from forefault.values import keys
 from forefault.values.times import has_date, is_clock, is_counter, stated_order, time_unit

@@ -1,8 +1,8 @@
 import argon2
 import pytest
 
-from daemon.store.reading import Pulse
-from daemon.store.writing import open_store
+from daemon.store.reader import Pulse
+from daemon.store.writer import open_store
 from forefault.times import now
 
 

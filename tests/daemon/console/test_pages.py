@@ -9,11 +9,11 @@ import pytest
 
 from daemon.observe.view import AssetView, OpenAlert
 from daemon.store import requests
-from daemon.store.writing import open_store
+from daemon.store.writer import open_store
 from forefault.history import HistoryWriter
 from forefault.labels import Label, Labels
 from forefault.pipeline.messages import SensorEvidence, encode
-from forefault.settings.refresh import HistorySettings
+from forefault.settings.assets import HistorySettings
 from forefault.simulation import START, pump, with_value
 from forefault.times import DAY, HOUR, format_time
 from lstm_model.versions import ModelStore

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from daemon.observe.view import AssetView
-from daemon.store.watched import Totals, by_day
+from daemon.publishing import Totals, by_day
 from forefault.labels import Label, Labels
 from forefault.pipeline.messages import encode
 from forefault.simulation import START, pump

@@ -9,7 +9,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from daemon.decoding import Decoder
 from forefault.settings import load_settings, settings_from
-from forefault.settings.sources import DEFAULT_SOURCES
+from forefault.settings.inputs import DEFAULT_SOURCES
 from forefault.tags import TagMap
 from tests.support.decoding import listed, message
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from daemon.decoding import Reason
-from daemon.decoding.sparkplug.schema import payload_class
+from daemon.decoding.sparkplug import payload_class
 from forefault.readings import BAD
 from forefault.times import HOUR, MINUTE
 from tests.support.decoding import T, decoder, listed, message, reasons, values

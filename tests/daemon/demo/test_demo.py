@@ -11,8 +11,8 @@ import pytest
 from daemon.console.accounts import Accounts
 from daemon.demo.plant import CYCLE, FAILING, PUMPS, plant, recurring_failure
 from daemon.demo.stage import Stage
-from daemon.store.layout import Folder
-from daemon.store.reading import read_alerts
+from daemon.store.database import Folder
+from daemon.store.reader import read_alerts
 from forefault.errors import ForefaultError
 from forefault.simulation import START
 from forefault.times import HOUR, MINUTE, Duration, now

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from daemon.decoding import Decoder
-from daemon.replay import Message, messages_of
-from daemon.replay.publisher import ReplayPublisher
+from daemon.replay import ReplayMessage, ReplayPublisher, messages_of
 from forefault.readings import BAD, Readings
 from forefault.settings import load_settings, settings_from
 from forefault.simulation import START, pump, write_csv
@@ -97,10 +96,10 @@ def test_replay_says_when_nobody_listens_or_the_broker_refuses_or_is_absent(cli,
 
 def test_speed_sets_how_long_each_message_waits(monkeypatch):
     clock, sent = [0.0], []
-    monkeypatch.setattr("daemon.replay.publisher.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr("daemon.replay.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
     monkeypatch.setattr(ReplayPublisher, "_turn", lambda _, seconds: clock.__setitem__(0, clock[0] + seconds))
     monkeypatch.setattr(ReplayPublisher, "send", lambda *_: sent.append(clock[0]))
-    messages = [Message(START + minutes * MINUTE, "topic", b"") for minutes in (0, 1, 1, 5)]
+    messages = [ReplayMessage(START + minutes * MINUTE, "topic", b"") for minutes in (0, 1, 1, 5)]
     list(ReplayPublisher(type("Client", (), {})(), "address").paced(messages, 30))
     assert sent == [0, 2, 2, 10]
 

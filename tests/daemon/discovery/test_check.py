@@ -3,7 +3,7 @@ import json
 import pytest
 
 from daemon.discovery.findings import of_stream
-from daemon.discovery.tally import StreamTally
+from daemon.discovery.listening import StreamTally
 from forefault.settings import settings_from
 from forefault.simulation import pump
 from forefault.times import DAY, now

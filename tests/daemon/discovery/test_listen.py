@@ -8,7 +8,7 @@ import yaml
 
 from daemon.decoding import Decoder
 from daemon.discovery.draft import draft
-from daemon.discovery.tally import StreamTally
+from daemon.discovery.listening import StreamTally
 from forefault.settings import load_settings, settings_from
 from forefault.tags import TagMap
 from forefault.times import HOUR, now

@@ -7,7 +7,7 @@ from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5, MQTTv311
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from daemon.mqtt.splitter import Splitter
+from daemon.mqtt.packets import Splitter
 
 PONG = b"\xd0\x00"
 

@@ -54,7 +54,7 @@ def test_nothing_is_green_while_the_daemon_is_dead(cli, plant):
 def test_nothing_is_green_while_the_daemon_hangs_or_has_lost_the_broker(cli, plant, monkeypatch):
     plant.daemon.process.send_signal(signal.SIGSTOP)
     with monkeypatch.context() as later:
-        later.setattr("daemon.verbs.status.now", lambda: now() + 2 * MINUTE)
+        later.setattr("daemon.verbs.alerts.now", lambda: now() + 2 * MINUTE)
         assert set(states(cli).values()) == {"no_data"}
         assert "has stored nothing for 2m" in cli("status", "--check", status=1).stdout
     plant.daemon.process.send_signal(signal.SIGCONT)

@@ -14,10 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forefault.errors import ForefaultError
-from forefault.history import History, HistoryWriter, archive, parquet
-from forefault.history.folders import Folders, Part, parts_in
+from forefault.history import History, HistoryWriter, parquet
+from forefault.history.records import Folders, Part, parts_in
+from forefault.history.writer import MOST_SMALL_FILES
 from forefault.readings import BAD, Readings
-from forefault.settings.refresh import HistorySettings
+from forefault.settings.assets import HistorySettings
 from forefault.simulation import START, pump
 from forefault.times import DAY, HOUR, MINUTE, WEEK, Duration, now
 from tests.support.broker import wait_for
@@ -94,12 +95,12 @@ def test_a_clock_that_is_set_back_loses_none_of_the_readings_whose_times_repeat(
 
 
 def test_small_files_are_merged(tmp_path):
-    for hour in range(archive.MOST_SMALL_FILES + 2):
+    for hour in range(MOST_SMALL_FILES + 2):
         record(tmp_path, pump(HOUR, start=START + hour * HOUR))
     assert len(files(tmp_path)) == 3
     record(tmp_path, pump(HOUR, start=START + WEEK))
     assert len(files(tmp_path)) == 2
-    assert_same(History(tmp_path).readings("pump", end=START + WEEK), pump((archive.MOST_SMALL_FILES + 2) * HOUR))
+    assert_same(History(tmp_path).readings("pump", end=START + WEEK), pump((MOST_SMALL_FILES + 2) * HOUR))
 
 
 def test_a_merge_cut_short_by_a_crash_counts_nothing_twice(tmp_path):
@@ -254,7 +255,7 @@ def test_damage_in_incoming_history_is_named_and_costs_its_row_at_most(tmp_path,
 
 
 def test_one_asset_that_cannot_be_filed_is_reported_and_loses_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "LONGEST_WAIT", 0)
+    monkeypatch.setattr("forefault.history.writer.LONGEST_WAIT", 0)
     obstacle = Folders(tmp_path).readings("blocked")
     obstacle.parent.mkdir(parents=True)
     obstacle.touch()
@@ -277,7 +278,7 @@ def test_writing_history_does_not_import_pandas(tmp_path):
     script = """
 import sys, pathlib
 from forefault.history import AlertPeriod, History, HistoryWriter, parquet
-from forefault.settings.refresh import HistorySettings
+from forefault.settings.assets import HistorySettings
 from forefault.simulation import pump
 state = pathlib.Path(sys.argv[1])
 for _ in range(2):

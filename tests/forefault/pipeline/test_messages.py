@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
 from forefault.pipeline.alerts.wording import figure
-from forefault.pipeline.messages import Action, Alert, Event, Kind, State, Status, encode
+from forefault.pipeline.messages import Action, Alert, AlertEvent, AlertKind, State, Status, encode
 from forefault.pipeline.monitor import Monitor
 from forefault.readings import BAD
 from forefault.times import HOUR, MINUTE
@@ -33,8 +33,8 @@ def test_every_kind_and_event_fits_the_schemas():
         watched.keep(watched.monitor.act(Action(verb, START + 13 * HOUR, "ana", until=START + 20 * HOUR)))
         said(watched.monitor)
     watched.keep(watched.monitor.retire(START + 14 * HOUR))
-    assert {alert.kind for alert in watched.alerts} == set(get_args(Kind))
-    assert {alert.event for alert in watched.alerts} == set(get_args(Event))
+    assert {alert.kind for alert in watched.alerts} == set(get_args(AlertKind))
+    assert {alert.event for alert in watched.alerts} == set(get_args(AlertEvent))
     for alert in watched.alerts:
         check_alert(json.loads(encode(alert)))
     with pytest.raises(ValidationError):

@@ -18,8 +18,8 @@ from forefault.errors import ForefaultError
 from forefault.readings import BAD
 from forefault.settings import settings_from
 from forefault.tables import read_table, recording_from_frame
-from forefault.tables.cells import read_records
 from forefault.values.numbers import parse_number
+from lstm_model.backtest.events import read_records
 from tests.support.tables import CELLS, CLEAN, SAMPLES, SENSORS, TIMES, VALUES, assert_clean, column
 
 FRAME = pd.DataFrame(VALUES, columns=SENSORS, index=pd.DatetimeIndex(TIMES))

@@ -85,7 +85,7 @@ def test_large_recording_is_thinned_in_a_fraction_of_its_size(tmp_path, monkeypa
         "collection.IN_MEMORY",
         "collection.CHUNK_VALUES",
         "recordings.THIN_ABOVE",
-        "formats.columnar._CHUNK_CELLS",
+        "formats.opening._CHUNK_CELLS",
     ):
         monkeypatch.setattr(f"forefault.tables.{limit}", 40_000)
     readings = Readings(

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forefault.settings import settings_from
-from forefault.tables.cells import parse_times
+from lstm_model.backtest.events import parse_times
 from tests.support.tables import SAMPLES, assert_clean, column, times_of, wide
 
 BERLIN = ZoneInfo("Europe/Berlin")

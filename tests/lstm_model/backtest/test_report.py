@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 from msgspec.structs import replace
 
-from forefault.pipeline.decisions import Decisions
+from forefault.pipeline.detector import Decisions
 from forefault.readings import Readings
 from forefault.times import DAY, MINUTE
 from lstm_model.backtest import run_backtest

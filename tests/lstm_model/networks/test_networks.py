@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from forefault.settings.model import ModelSettings
+from forefault.settings.assets import ModelSettings
 from lstm_model.networks import Ensemble
 from lstm_model.networks.base import WHOLE, Backprop
-from lstm_model.workbench.gates import influence_by_age, replay, trace_layers
+from lstm_model.workbench.activations import influence_by_age, replay, trace_layers
 
 RECURRENT = ["lstm", "gru", "bilstm", "lstm-attention"]
 NETWORKS = [*RECURRENT, "transformer"]

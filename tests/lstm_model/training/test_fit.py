@@ -10,13 +10,13 @@ import pytest
 import torch
 
 from forefault.errors import SettingsError
-from forefault.settings.model import ModelSettings, TrainingSettings
+from forefault.settings.assets import ModelSettings, TrainingSettings
 from lstm_model.detector.expectation import LinearPath, Views
 from lstm_model.networks import Ensemble
 from lstm_model.record import TrainingDiverged
+from lstm_model.training.findings import training_findings
 from lstm_model.training.fit import fit
 from lstm_model.training.lessons import Lessons
-from lstm_model.workbench.findings import training_findings
 
 VIEWS = Views(np.array([2]), np.array([0]), np.array([[False, False, True]]))
 

@@ -7,7 +7,7 @@ import pytest
 from forefault.pipeline.detector import Layout, SensorProfile
 from forefault.pipeline.resampling import Rows
 from lstm_model.workbench.accuracy import Hindcast
-from lstm_model.workbench.findings import forecast_findings
+from lstm_model.workbench.inspection import forecast_findings
 from tests.support.browser import open_report
 
 

@@ -9,10 +9,9 @@ from forefault.readings import Readings
 from forefault.settings import settings_from
 from forefault.simulation import compressor, pump, write_csv
 from forefault.times import DAY, HOUR, MINUTE
-from lstm_model.workbench.tuning import search
-from lstm_model.workbench.tuning.adaptive import suggest
-from lstm_model.workbench.tuning.space import USUAL, Space
-from lstm_model.workbench.tuning.trial import Trial, TuningData, run_trial
+from lstm_model.workbench import tuning
+from lstm_model.workbench.adaptive import suggest
+from lstm_model.workbench.trials import USUAL, Space, Trial, TuningData, run_trial
 from tests.support.browser import open_report
 
 QUICK = ("--set", "training.epochs=2", "--set", "training.epoch_examples=256", "--jobs", 1)
@@ -44,7 +43,7 @@ def tried(monkeypatch):
         return run_trial(cases, choice, *more)
 
     choices = Tried()
-    monkeypatch.setattr(search, "run_trial", counting)
+    monkeypatch.setattr(tuning, "run_trial", counting)
     return choices
 
 

@@ -1,0 +1,82 @@
+"""Feed a recording to a monitor, and keep what it says."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from forefault.pipeline.detector import Decisions, Detector, Layout
+from forefault.pipeline.messages import Alert, AlertKind, Counts
+from forefault.pipeline.monitor import Monitor, Output
+from forefault.pipeline.resampling import pieces_of
+from forefault.pipeline.watermark import without_blank_lines
+from forefault.readings import Readings
+from forefault.settings import AssetSettings
+from forefault.times import Period
+
+
+@dataclass(frozen=True, slots=True)
+class Backtest:
+    asset: str
+    settings: AssetSettings
+    layout: Layout  # This, the version and the units are those of the model that it began with.
+    version: str
+    units: dict[str, str]
+    decisions: Decisions
+    alerts: list[Alert]
+    counts: Counts
+    end: int  # The last reading's or the last decision's time, whichever is later.
+
+    def lives(self, kind: AlertKind | None = None) -> list[list[Alert]]:
+        """The messages of each alert, in the order raised."""
+        lives: dict[str, list[Alert]] = {}
+        for alert in self.alerts:
+            if kind in (None, alert.kind):
+                lives.setdefault(alert.id, []).append(alert)
+        return list(lives.values())
+
+    def period(self, life: list[Alert]) -> Period:
+        """From the raising of an alert to its clearing, or past the end."""
+        return life[0].moment, life[-1].moment if life[-1].event == "cleared" else self.end + 1
+
+    def periods(self, kind: AlertKind = "anomaly") -> list[Period]:
+        return [self.period(life) for life in self.lives(kind)]
+
+
+class Backtester:
+    """A backtest in pieces, for callers that change the model on the way."""
+
+    def __init__(self, detector: Detector, settings: AssetSettings, asset: str) -> None:
+        self.alerts: list[Alert] = []
+        self._first = detector
+        self._monitor = Monitor(asset, settings, detector)
+        self._decisions: list[Decisions] = []
+
+    def feed(self, readings: Readings) -> None:
+        for piece in pieces_of(readings, self._first.layout.period):
+            self._keep(self._monitor.feed(without_blank_lines(piece)))
+
+    def switch(self, detector: Detector) -> None:
+        self._keep(self._monitor.switch(detector))
+
+    def finish(self) -> Backtest:
+        monitor, first = self._monitor, self._first
+        self._keep(monitor.finish())
+        decisions = Decisions.join(self._decisions or [Decisions.none(first.layout.names)])
+        end = max([monitor.newest or 0, *decisions.times[-1:].tolist()])
+        described = (monitor.asset, monitor.settings, first.layout, first.version, dict(first.units))
+        return Backtest(*described, decisions, self.alerts, monitor.counts, end)
+
+    def _keep(self, output: Output) -> None:
+        self.alerts += output.alerts
+        if output.decisions is not None:
+            self._decisions.append(output.decisions)
+
+
+def run_backtest(
+    readings: Readings | Iterable[Readings], detector: Detector, settings: AssetSettings, asset: str
+) -> Backtest:
+    backtester = Backtester(detector, settings, asset)
+    for chunk in [readings] if isinstance(readings, Readings) else readings:
+        backtester.feed(chunk)
+    return backtester.finish()
