@@ -1,6 +1,6 @@
 # Forefault works with no configuration at all. This file shows the settings that most plants want.
 #   forefault check --config config.yaml
-# docs/settings.md leads to the rest.
+# docs/settings.md has them all.
 
 mqtt:
   host: 127.0.0.1
@@ -32,7 +32,9 @@ console:
 #   maintenance: {url_file: notify/mail}   # The file holds one Apprise URL, as in mailtos://...
 #   on-call: {url_file: notify/sms, severity: critical, groups: [feed-pumps]}
 
-# A group overrides the defaults for the assets that it matches.
+# alerts: {shadow: true}   # Log alerts and send none, for the first weeks.
+
+# A group overrides the defaults for the assets that it matches. Training finds stops and roles by itself.
 groups:
   feed-pumps:
     match: feed-pump-*

@@ -86,7 +86,6 @@ def test_a_figure_has_the_digits_that_tell_it_apart(value, other, text):
     assert figure(value, other) == text
 
 
-def test_the_documented_messages_fit_the_schemas():
-    alert, state = re.findall(r"```json\n(.*?)```", (DOCS / "messages.md").read_text(encoding="utf-8"), re.DOTALL)
+def test_the_documented_alert_fits_the_schema():
+    [alert] = re.findall(r"```json\n(.*?)```", (DOCS / "alerts.md").read_text(encoding="utf-8"), re.DOTALL)
     check_alert(json.loads(alert))
-    check_state(json.loads(state))

@@ -55,4 +55,5 @@ def test_the_rules_read_only_metrics_that_the_daemon_exports(exported):
 
 def test_the_manual_lists_every_metric(exported):
     manual = (PROJECT / "docs/monitoring.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"^\| `forefault_(\w+)`", manual, re.MULTILINE)) == exported
+    table = "".join(re.findall(r"^\|.*?\|(.*)", manual, re.MULTILINE))
+    assert set(re.findall(r"`(\w+)(?:\{.*?\})?`", table)) == exported
