@@ -1,7 +1,4 @@
-"""History's Parquet files. The daemon pays for importing pyarrow only when it first writes one.
-
-Arrays are built from buffers throughout, because `pyarrow.array` and `to_numpy` import pandas.
-"""
+"""History's Parquet files. The daemon pays for importing pyarrow's Parquet support only when it first writes one."""
 
 from __future__ import annotations
 
@@ -14,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from forefault import durable
+from forefault import arrays, durable
 from forefault.history.records import AlertPeriod, Columns, DamagedFile
-from forefault.readings import BAD, Flags
+from forefault.readings import BAD
 
 _TIME = pa.timestamp("ms", "UTC")
 
@@ -33,8 +30,8 @@ def write_readings(path: Path, asset: str, columns: Columns, units: Mapping[str,
     table = {
         "asset": _coded(np.zeros(len(columns), np.int32), [asset]),
         "sensor": _coded(columns.codes, columns.sensors),
-        "time": _array(_TIME, columns.times),
-        "value": _array(pa.float64(), columns.values, np.isfinite(columns.values)),
+        "time": arrays.from_numpy(columns.times).view(_TIME),
+        "value": arrays.from_numpy(columns.values, np.isfinite(columns.values)),
     }
     _write(path, table, About(durable.FORMAT, asset, dict(units)))
 
@@ -44,19 +41,22 @@ def read_readings(path: Path) -> Columns:
     sensors = table["sensor"]
     return Columns(
         tuple(sensors.dictionary.to_pylist()),
-        _numbers(sensors.indices, np.int32, 0),
-        _numbers(table["time"], np.int64, 0),
-        _numbers(table["value"], np.float64, BAD),
+        arrays.to_numpy(sensors.indices),
+        arrays.to_numpy(table["time"]),
+        arrays.to_numpy(table["value"], BAD),
     )
 
 
 def write_alerts(path: Path, asset: str, periods: Sequence[AlertPeriod]) -> None:
     blamed = np.cumsum([0, *(len(period.sensors) for period in periods)], dtype=np.int32)
     table = {
-        **{name: _texts([getattr(period, name) for period in periods]) for name in ("asset", "id", "kind", "model")},
+        **{
+            name: arrays.from_texts([getattr(period, name) for period in periods])
+            for name in ("asset", "id", "kind", "model")
+        },
         **{name: _times([getattr(period, name) for period in periods]) for name in ("start", "end")},
         "sensors": pa.ListArray.from_arrays(
-            _array(pa.int32(), blamed), _texts([name for period in periods for name in period.sensors])
+            arrays.from_numpy(blamed), arrays.from_texts([name for period in periods for name in period.sensors])
         ),
     }
     _write(path, table, About(durable.FORMAT, asset))
@@ -116,30 +116,10 @@ def _read(path: Path, names: list[str]) -> dict[str, pa.Array]:
             raise DamagedFile(path, error) from None
 
 
-def _array(kind: pa.DataType, values: NDArray, valid: Flags | None = None) -> pa.Array:
-    bits = None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    return pa.Array.from_buffers(kind, len(values), [bits, pa.py_buffer(np.ascontiguousarray(values))])
-
-
 def _times(times: Sequence[int | None]) -> pa.Array:
     known = np.array([time is not None for time in times], bool)
-    return _array(_TIME, np.array([time or 0 for time in times], np.int64), known)
-
-
-def _texts(texts: Sequence[str]) -> pa.Array:
-    encoded = [text.encode() for text in texts]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.Array.from_buffers(pa.string(), len(texts), [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))])
+    return arrays.from_numpy(np.array([time or 0 for time in times], np.int64), known).view(_TIME)
 
 
 def _coded(codes: NDArray[np.int32], names: Sequence[str]) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(_array(pa.int32(), codes), _texts(names), safe=False)
-
-
-def _numbers(array: pa.Array, kind: type[np.generic], for_null: float) -> NDArray:
-    bits, data = array.buffers()
-    end = array.offset + len(array)
-    values = np.frombuffer(data, kind, end)
-    if array.null_count:
-        values = np.where(np.unpackbits(np.frombuffer(bits, np.uint8), count=end, bitorder="little"), values, for_null)
-    return values[array.offset :]
+    return pa.DictionaryArray.from_arrays(arrays.from_numpy(codes), arrays.from_texts(names), safe=False)

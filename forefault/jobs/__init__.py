@@ -16,8 +16,7 @@ from typing import Any, TypeVar
 import click
 
 from forefault.errors import ForefaultError
-from forefault.jobs.job import Arguments, Job, JobFailed, Outcomes, attempt
-from forefault.jobs.progress import progress_bar, report_progress
+from forefault.jobs.job import Arguments, Job, JobFailed, Outcomes, attempt, progress_bar, report_progress
 
 __all__ = ["JobFailed", "Workers", "report_progress", "spread", "with_workers"]
 
@@ -90,4 +89,4 @@ def _run(jobs: Iterator[Job], total: int | None, workers: Workers) -> Outcomes:
         return ((job.key, attempt(job)) for job in jobs)
     from forefault.jobs.cores import run_on_cores
 
-    return run_on_cores(jobs, workers.processes)
+    return run_on_cores(jobs, min(workers.processes, total or workers.processes))

@@ -1,7 +1,7 @@
-"""Jobs on this machine's cores.
+"""Jobs on this machine's cores, in the standard library's process pool.
 
-The standard library's pools do not serve: one dead worker breaks all their jobs, and their workers outlive a caller
-that was killed.
+Jobs and results travel in unnamed files, and the pool's pipes carry only a file's number. The pool waits for ever for
+the rest of a long message whose worker was killed, and it is large messages that make a worker run out of memory.
 """
 
 from __future__ import annotations
@@ -11,11 +11,13 @@ import multiprocessing
 import os
 import pickle
 import signal
+import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
-from multiprocessing.connection import Connection, wait
-from typing import Any
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
+from contextlib import ExitStack
+from multiprocessing.connection import Connection
+from typing import IO, Any
 
 from forefault.jobs.job import HEARTBEAT, Job, Outcomes, attempt, keep_to_one_thread, pack
 
@@ -23,87 +25,83 @@ _FORK = multiprocessing.get_context("fork")
 
 
 def run_on_cores(jobs: Iterator[Job], processes: int) -> Outcomes:
-    busy: dict[Any, _Worker] = {}
-    # A job whose worker died may only have lacked memory, so it gets another try with the machine to itself.
-    orphans: list[Job] = []
-    try:
-        while len(busy) < processes and (job := next(jobs, None)):
-            _start(job, busy)
-        while busy or orphans:
-            if not busy:
-                _start(orphans.pop(0), busy, last_try=True)
-            ready = wait(list(busy), HEARTBEAT)
-            if not ready:
+    # A dead worker ends all the jobs in its pool. It may only have lacked memory, so each is tried again alone.
+    interrupted: list[Job] = []
+    while True:
+        before = len(interrupted)
+        yield from _run_pool(jobs, processes, interrupted)
+        if len(interrupted) == before:
+            break
+    for job in interrupted:
+        died: list[Job] = []
+        yield from _run_pool(iter([job]), 1, died)
+        if died:
+            yield job.key, job.failure("its process died twice. The usual cause is too little memory.")
+
+
+def _run_pool(jobs: Iterator[Job], processes: int, interrupted: list[Job]) -> Outcomes:
+    """Run jobs until none is left, or a worker dies."""
+    running: dict[Future[None], tuple[Job, int]] = {}
+    before = len(interrupted)
+    with ExitStack() as stack:
+        free = [stack.enter_context(_unnamed_file()).fileno() for _ in range(processes)]
+        lifeline = _FORK.Pipe(duplex=False)
+        pool = stack.enter_context(ProcessPoolExecutor(processes, _FORK, _start_worker, lifeline))
+        for end in lifeline:
+            stack.enter_context(end)  # Closed before the pool is, which would wait for running jobs.
+        while True:
+            while free and len(interrupted) == before and (job := next(jobs, None)):
+                _write(free[-1], job)
+                try:
+                    running[pool.submit(_work, free[-1])] = job, free[-1]
+                except BrokenExecutor:
+                    interrupted.append(job)
+                free.pop()
+            if not running:
+                return
+            done = wait(running, HEARTBEAT, FIRST_COMPLETED).done
+            if not done:
                 yield None
-            for pipe in ready:
-                yield from _collect(busy[pipe], jobs, busy, orphans)
-    finally:
-        for worker in busy.values():
-            worker.stop()
+            for future in done:
+                job, file = running.pop(future)
+                if isinstance(error := future.exception(), BrokenExecutor):
+                    interrupted.append(job)
+                else:
+                    yield job.key, job.failure(f"its worker failed: {error!r}.") if error else _read(file)
+                free.append(file)
 
 
-def _start(job: Job, busy: dict[Any, _Worker], *, last_try: bool = False) -> None:
-    worker = _Worker(job, last_try)
-    busy[worker.pipe] = worker
+def _unnamed_file() -> IO[bytes]:
+    return os.fdopen(os.memfd_create("job"), "rb") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
 
 
-def _collect(worker: _Worker, jobs: Iterator[Job], busy: dict[Any, _Worker], orphans: list[Job]) -> Outcomes:
-    """Take a worker's result, or note its death, and keep its core at work."""
-    job = worker.job
-    try:
-        outcome = pickle.loads(worker.pipe.recv_bytes())
-    except (EOFError, OSError):
-        cause = busy.pop(worker.pipe).stop()
-        if worker.last_try:
-            yield job.key, job.failure(f"its process died twice ({cause}). The usual cause is too little memory.")
-        else:
-            orphans.append(job)
-        if following := next(jobs, None):
-            _start(following, busy)
-        return
-    yield job.key, outcome
-    if following := next(jobs, None):
-        worker.give(following)
-    else:
-        busy.pop(worker.pipe).stop()
+def _write(number: int, thing: object) -> None:
+    with os.fdopen(number, "wb", closefd=False) as file:
+        file.seek(0)
+        file.write(pack(thing))
 
 
-class _Worker:
-    """A forked process. It inherits its first job, and is sent the later ones."""
-
-    def __init__(self, job: Job, last_try: bool) -> None:
-        self.job, self.last_try = job, last_try
-        self.pipe, far_end = _FORK.Pipe()
-        self._process = _FORK.Process(target=_serve, args=(job, far_end), daemon=True)
-        self._process.start()
-        far_end.close()
-
-    def give(self, job: Job) -> None:
-        self.job = job
-        with suppress(ConnectionError):  # Its death shows when the result is awaited.
-            self.pipe.send_bytes(pack(job))
-
-    def stop(self) -> str:
-        """End the process, and say how it ended."""
-        self._process.kill()
-        self._process.join()
-        self.pipe.close()
-        status = self._process.exitcode or 0
-        return f"signal {-status}" if status < 0 else f"exit status {status}"
+def _read(number: int) -> Any:
+    with os.fdopen(number, "r+b", closefd=False) as file:
+        file.seek(0)
+        thing = pickle.load(file)
+        file.truncate(0)
+    return thing
 
 
-def _serve(job: Job, pipe: Connection) -> None:
+def _work(file: int) -> None:
+    _write(file, attempt(_read(file)))
+
+
+def _start_worker(listening: Connection, held: Connection) -> None:
+    """A worker ends when the caller lets go of the pipe, also by being killed."""
+
+    def end_with_the_caller() -> None:
+        listening.poll(None)
+        os._exit(1)
+
+    held.close()
+    threading.Thread(target=end_with_the_caller, daemon=True).start()
     gc.freeze()  # Collecting the inherited objects would only copy their pages.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the caller's to handle.
-    threading.Thread(target=_end_with_the_caller, daemon=True).start()
     keep_to_one_thread()
-    with suppress(EOFError, ConnectionError):
-        while True:
-            pipe.send_bytes(pack(attempt(job)))
-            job = pickle.loads(pipe.recv_bytes())
-
-
-def _end_with_the_caller() -> None:
-    if caller := multiprocessing.parent_process():
-        caller.join()
-        os._exit(1)

@@ -1,7 +1,9 @@
+import multiprocessing
 import os
 import pty
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import psutil
@@ -30,7 +32,8 @@ def test_failing_jobs_cost_no_other_its_result(jobs):
 def test_one_job_runs_in_the_callers_process_and_several_in_reused_workers():
     assert dict(spread(os.getpid, {"only": ()}, TWO)) == {"only": os.getpid()}
     processes = {process for _, process in spread(os.getpid, dict.fromkeys(range(8), ()), TWO)}
-    assert len(processes - {os.getpid()}) == 2
+    assert os.getpid() not in processes
+    assert len(processes) <= 2
     assert not any(map(psutil.pid_exists, processes))
 
 
@@ -42,7 +45,7 @@ def test_job_of_a_killed_worker_is_run_again(tmp_path):
 
 def test_job_that_always_kills_its_worker_is_named_and_the_rest_finish():
     results = dict(spread(square, {"huge": ("die",), **{n: (n,) for n in range(5)}}, TWO))
-    assert str(results.pop("huge")).startswith("huge: its process died twice (signal 9)")
+    assert str(results.pop("huge")).startswith("huge: its process died twice")
     assert results == {n: n * n for n in range(5)}
 
 
@@ -52,6 +55,13 @@ def test_jobs_are_drawn_only_as_workers_come_free():
     ahead = [len(drawn) - done for done, _ in enumerate(spread(square, jobs, TWO, total=20))]
     assert len(ahead) == 20
     assert max(ahead) == 2
+
+
+def test_caller_that_stops_early_does_not_wait_for_running_jobs():
+    results = spread(time.sleep, {"quick": (0,), "slow": (600,)}, TWO)
+    assert next(results) == ("quick", None)
+    results.close()
+    assert not multiprocessing.active_children()
 
 
 def test_busy_workers_end_with_a_killed_caller(tmp_path, pytestconfig):
