@@ -34,7 +34,7 @@ class _Saved(msgspec.Struct, array_like=True):
 
 
 def _own_settings(settings: Settings, asset: str) -> tuple[AssetSettings, str | None]:
-    """Groups that are each sound can clash in an asset that belongs to several. That blinds this asset alone."""
+    """An asset's settings, and the error if its groups clash. That stops the scoring of this asset alone."""
     try:
         return settings.for_asset(asset), None
     except SettingsError as error:
@@ -62,7 +62,7 @@ class Asset:
 
     @property
     def is_passing(self) -> bool:
-        """Nothing shows yet that it is a machine, and not a topic that somebody tried."""
+        """Whether nothing shows yet that it is a machine, and not a topic that somebody tried once."""
         first, newest = self.first_reading, self.monitor.newest
         if self.model or self.refusal or self.configured:
             return False

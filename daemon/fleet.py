@@ -32,7 +32,7 @@ JUNK_EXPIRES = 25 * HOUR  # So that an asset which reports once a day is none.
 
 
 @dataclass
-class Effects:
+class FleetEffects:
     """What entries have caused."""
 
     alerts: list[tuple[Alert, bool]] = field(default_factory=list)  # With whether it was in shadow mode.
@@ -58,7 +58,7 @@ class Fleet:
         self.outages = Outages()
         self.unsaved: set[str] = set()  # Assets that differ from their snapshots.
         self.waiting: list[Message] = []
-        self.effects = Effects()
+        self.effects = FleetEffects()
         self._arrivals: list[tuple[int, int]] = []
         self._dues: dict[str, int] = {}
         self._stale_dues: set[str] = set()
@@ -84,8 +84,8 @@ class Fleet:
         self._stale_dues.add(name)
         return asset
 
-    def take_effects(self) -> Effects:
-        effects, self.effects = self.effects, Effects()
+    def take_effects(self) -> FleetEffects:
+        effects, self.effects = self.effects, FleetEffects()
         return effects
 
     def apply(self, entry: Entry) -> None:

@@ -98,7 +98,7 @@ class Liveness:
             ping.behind |= behind or self._intake.window_is_full
 
     def resumptions(self) -> list[Resumed]:
-        """Ask before feeding."""
+        """Journal entries for any reconnection or clock jump. Call it before feeding."""
         link, offset, found = self._link, _clock_offset(), []
         jump, self._clock_offset = offset - self._clock_offset, offset
         if abs(jump) > CLOCK_JUMP:
@@ -134,7 +134,7 @@ class Liveness:
         return Resumed(self._resumed, since)
 
     def tick(self) -> Tick | None:
-        """Ask once all that has arrived has been fed."""
+        """A tick, once the ping has been answered and no backlog remains. Call it after feeding."""
         client, ping = self._link.client, self._ping
         if client is None or ping is None or client.pongs < ping.number:
             return None
@@ -165,7 +165,7 @@ class _Gaps:
 
     @property
     def is_cut_off(self) -> bool:
-        """A machine's own pause would hardly begin just as the daemon left, or end just as it came back."""
+        """Whether the longest gap begins when the daemon left or ends when it came back, as lost readings do."""
         (start, end), slack = self.longest, 2 * self.usual + SHORT_ABSENCE
         plain = self.count > 3 and end - start > 3 * self.usual + SHORT_ABSENCE
         return (

@@ -47,7 +47,7 @@ class Outages(msgspec.Struct):
         return self._begin([asset, *sorted(together, key=attrgetter("name"))])
 
     def end(self, asset: Asset) -> None:
-        """Its silence is over. The others of its outage get a while to follow."""
+        """Note that an asset is heard again. The others of its outage get a while to follow."""
         for outage in self.open:
             if outage.assets[0] == asset.name and outage.review is None:
                 outage.grace = asset.monitor.silence.limit // 3
@@ -58,7 +58,7 @@ class Outages(msgspec.Struct):
             outage.review = outage.review and now + outage.grace
 
     def left_over(self, assets: Mapping[str, Asset], now: int) -> Iterator[tuple[Asset, list[str]]]:
-        """Each asset whose alert has lost its speaker, with its new outage."""
+        """Each asset that is still silent after the one whose alert covered it came back, with its new outage."""
         for outage in [outage for outage in self.open if outage.review is not None and outage.review <= now]:
             self.open.remove(outage)
             members = [assets[name] for name in outage.assets if name in assets]
@@ -76,14 +76,14 @@ class Outages(msgspec.Struct):
 
 
 def _are_together(asset: Asset, other: Asset) -> bool:
-    """A third of the time that an asset may be silent is at least its interval."""
+    """Whether two assets fell silent within about one reporting interval: a third of the silence limit."""
     return abs((other.monitor.arrived or 0) - (asset.monitor.arrived or 0)) <= max(
         asset.monitor.silence.limit // 3, SECOND
     )
 
 
 def _will_alert(asset: Asset, patience: int) -> bool:
-    """Not where it has already, or where this silence is much more routine for it."""
+    """Whether an asset is about to raise `no_data` too. It is not if it already has, or if this is routine."""
     monitor, silence = asset.monitor, asset.monitor.memory.silence
     own = silence.current.length if silence.current else monitor.silence.limit
     unheeded = asset.is_passing and not asset.settings.alerts.no_data_after

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from daemon.assets import Asset
 from daemon.decoding import Reason
-from daemon.fleet import Effects, Fleet
+from daemon.fleet import Fleet, FleetEffects
 from daemon.liveness import Liveness
 from daemon.mqtt.link import BrokerLink
 from daemon.mqtt.sender import Sender
@@ -62,7 +62,7 @@ class Publisher:
         self.notices, self.notifications = Notices(store), Notifications(store)
         self.alerted = False  # Since history was last flushed.
         self._totals = {name: Totals.of(asset.monitor) for name, asset in fleet.assets.items()}
-        self._uncommitted: list[Effects] = []
+        self._uncommitted: list[FleetEffects] = []
         self._urgent = {*fleet.assets, *fleet.retired, *store.shown()}
         self._scores, self._news = PacedQueue(), PacedQueue()
         self._blindness: str | None = None
@@ -81,7 +81,7 @@ class Publisher:
         self.notifications.configure(self._fleet.settings)
         self._urgent.update(self._fleet.assets)
 
-    def take(self, effects: Effects) -> None:
+    def take(self, effects: FleetEffects) -> None:
         for alert, shadow in effects.alerts:
             self._alert(alert, shadow=shadow)
         for request, answer in effects.answers:
@@ -160,7 +160,7 @@ class Publisher:
             self._store.count_watched(asset.name, *day)
 
     def tell(self, problems: Mapping[Problem, str], *, informed: bool) -> list[bytes]:
-        """Returns the notices that this causes, which are also in the outbox."""
+        """Record the daemon's problems. Returns the notices that this causes, which are also in the outbox."""
         self._view.problems = problems
         notices = self.notices.update(problems, now(), self._view.name, informed=informed)
         for notice in notices:

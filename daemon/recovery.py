@@ -71,7 +71,7 @@ def recover(settings: Settings, store: Store, history: HistoryWriter, keep_alive
 
 
 def _as_they_were(settings: Settings, saved: _Saved | None) -> tuple[Settings, Decoder]:
-    """Under other settings the journal could lead to other alerts than those already published."""
+    """The settings that the journal was written under. Others could give alerts that were never published."""
     if saved and saved.settings != settings.origin.tree:
         bare = msgspec.structs.replace(settings, origin=Origin({}, settings.origin.file))
         with suppress(SettingsError):  # They may name a tag list that has gone.
@@ -107,7 +107,7 @@ class Checkpoints:
         )
 
     def _burst_has_ended(self) -> bool:
-        """After a backlog or a replay, hours of history should not have to wait for the clock."""
+        """Whether a backlog or replay has just ended, whose hours of history should be flushed at once."""
         if self._last_fed is None or time.monotonic() - self._last_fed < QUIET:
             return False
         self._last_fed = None

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from daemon.decoding import Decoder, Reason
-from daemon.fleet import Effects, Fleet
+from daemon.fleet import Fleet, FleetEffects
 from daemon.liveness import Liveness
 from daemon.mqtt.connecting import Session
 from daemon.mqtt.intake import Intake, spaced
@@ -201,7 +201,7 @@ class Service:
             Topics.of(self.settings).status, b"online" if self._link.listening else b"offline", first=True
         )
 
-    def _passing_problems(self, effects: Effects) -> dict[Problem, str]:
+    def _passing_problems(self, effects: FleetEffects) -> dict[Problem, str]:
         until, losses = time.monotonic() + LOSS_SHOWN, self._liveness.losses
         if len(damage := self._store.damage + self._fleet.history.damage) > self._damage_told:
             self._passing[Problem.DAMAGED], self._damage_told = (" ".join(damage[:5]), until), len(damage)

@@ -38,7 +38,7 @@ VERBS = {
     "shelve": ("daemon.verbs.actions", "Silence alerts for a time, with a reason."),
     "unshelve": ("daemon.verbs.actions", "End a shelf early."),
     "retire": ("daemon.verbs.actions", "Stop watching an asset that has gone."),
-    "adopt": ("daemon.verbs.adopt", "Copy assets, with models and history, from another daemon."),
+    "adopt": ("daemon.verbs.actions", "Copy assets, with models and history, from another daemon."),
     "label": ("lstm_model.verbs.models", "Mark a period or an alert as normal or faulty, or an overhaul."),
     "models": ("lstm_model.verbs.models", "List, promote or roll back model versions."),
     "forecast": ("lstm_model.verbs.workbench", "Forecast each sensor, with intervals."),
@@ -85,6 +85,9 @@ def say(text: str) -> None:
     click.echo("\n".join(map(printable, text.split("\n"))), err=True)
 
 
+with_asset = click.option(
+    "--asset", metavar="NAME", help="The asset that the files belong to, or the one to pick from them."
+)
 DURATION = click.types.FuncParamType(Duration.parse)
 DURATION.name = "duration"
 

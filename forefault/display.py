@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from zoneinfo import ZoneInfo
 
 import click
 
 from forefault.errors import ForefaultError
 from forefault.text import printable
-from forefault.times import MINUTE, SECOND, as_datetime, format_duration
+from forefault.times import MINUTE, SECOND, format_duration, in_zone
 
 _MEANINGS = {
     "green": ("normal", "promoted", "passed"),
@@ -44,8 +43,7 @@ def heading(text: str) -> str:
 
 def local_time(moment: int, timezone: str | None) -> str:
     """To the minute, with the name of the zone."""
-    exact = as_datetime(moment)
-    return f"{exact.astimezone(ZoneInfo(timezone)) if timezone else exact:%Y-%m-%d %H:%M %Z}"
+    return f"{in_zone(moment, timezone):%Y-%m-%d %H:%M %Z}"
 
 
 def rough(duration: float) -> str:

@@ -48,6 +48,11 @@ class Readings:
         values[:, targets] = self.values[:, [known[sensors[column]] for column in targets]]
         return Readings(sensors, self.times, values)
 
+    def last_values(self) -> Floats:
+        """[sensors]: each one's last reading, or NaN if it has none."""
+        values = self.values[::-1]
+        return values[np.isnan(values).argmin(axis=0), np.arange(len(self.sensors))]
+
     @staticmethod
     def join(parts: Sequence[Readings]) -> Readings:
         """All the lines of `parts`, in order, over all their sensors."""

@@ -200,7 +200,7 @@ class Tag:
 
     @property
     def is_away(self) -> bool:
-        """It goes only to others, and so makes no asset of its sender."""
+        """Whether the tag goes only to other assets. Its sender then does not become an asset."""
         return self.sharing in ("given", "presumed")
 
     def word(self, text: str) -> float | None:
@@ -208,7 +208,7 @@ class Tag:
         return self.words.get(text.strip().casefold())
 
     def on(self, asset: str | None) -> Tag:
-        """As an ordinary sensor of one asset."""
+        """The same tag as an ordinary sensor of one asset."""
         return replace(self, asset=asset, shares=(), sharing=None)
 
 
@@ -321,7 +321,7 @@ def _members(asset: str | tuple[str, ...], *, escape: bool = True) -> tuple[str,
 
 
 def _family(asset: str) -> str:
-    """pump-3 is one more of the kind of pump-1, and so has its own sensors."""
+    """An asset's name without its numbers, so that pump-1 and pump-3 count as one kind."""
     return re.sub(r"\d+", "0", asset)
 
 

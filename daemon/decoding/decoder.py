@@ -360,7 +360,7 @@ class Decoder:
         return None if isinstance(times, int | None) else np.maximum(times + (arrival - times.max()), EARLIEST)
 
     def _hear(self, topic: str, payload: bytes) -> bool:
-        """Whether a message without a time is news. A retained one comes again at each subscription."""
+        """Whether a message without a time is new. A retained one comes again at each subscription."""
         heard = self._state.heard
         before = heard.get(topic)
         if before is None and len(heard) >= self._limits.tags:

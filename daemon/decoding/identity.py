@@ -115,7 +115,7 @@ def as_number(value: Any) -> float | None:
 
 
 def explain(key: str, text: str, outcome: str, *, everywhere: bool) -> str:
-    """`everywhere`: each value of the message has the field."""
+    """Say why readings were kept apart, and what to set. `everywhere`: each value of the message has the field."""
     field = f"{{{key}{'' if everywhere else '?'}}}"
     machines = f', asset: "{field}" if it tells machines apart' * everywhere
     return (

@@ -214,7 +214,7 @@ class Placer:
         return None
 
     def _with_its_part(self, naming: Naming, message: _Message) -> Naming:
-        """The first part of a machine to bring a tag has its plain name, unless it comes together with another."""
+        """Put the machine part's name before the tag, unless this part was the first and only one to send it."""
         if not naming.part:
             return naming
         key, owners = f"{naming.asset}\n{naming.tag}", self._learned.owners
@@ -231,7 +231,7 @@ class Placer:
         return self._registry.has(asset, tag.sensor) and not self._sharing.lends(asset, tag.sensor)
 
     def _apart(self, tag: Tag, naming: Naming) -> tuple[str, str | None]:
-        """Two origins that would share a sensor may be two machines. Gives the asset, and the label that differs."""
+        """The asset for a tag, and the label that set it apart if another origin already has this sensor."""
         asset = tag.asset or ""
         if not (differences := self._registry.clash(asset, tag.sensor, naming.origin)):
             return asset, None

@@ -124,7 +124,7 @@ class Sharing:
         return tuple(np.append(old, np.array(new, old.dtype)) for old, new in zip(columns, more, strict=True))  # type: ignore[return-value]
 
     def _tell_of_life(self, slot: Times) -> np.ndarray:
-        """A heartbeat beside a dead machine must not bring its model a reading. Only the model's own sensors may."""
+        """Which values are from a model's own sensors. A heartbeat must not bring a dead machine shared readings."""
         slots, places = np.unique(slot, return_inverse=True)
         return np.array([self._is_vital(one) for one in slots.tolist()], np.bool_)[places]
 

@@ -244,7 +244,7 @@ class MetricReader:
             birth.units[name] = unit[: self._limits.name_length]
 
     def _keeps_its_time(self, name: str, metric: Any) -> bool:
-        """A historical value is no news of the present. Without a time of its own it has no place at all."""
+        """Note a historical value, and say whether it has a time of its own. Without one it is dropped."""
         self.fields.note(Reason.HISTORICAL, name)
         return bool(metric.timestamp)
 
@@ -273,7 +273,7 @@ class MetricReader:
                 self._birth.types[f"{name}.{number}"] = 0
 
     def _add_template(self, name: str, template: Any, against: Reason | None, time: int | None, depth: int) -> None:
-        """What speaks against a template speaks against all its members, also those that this message leaves out."""
+        """Add a template's members. Its bad quality applies to all of them, also those left out of this message."""
         fields, first, types = self.fields, len(self.fields.names), self._birth.types
         if template:
             self.read(template.metrics, time, f"{name}.", depth + 1)
@@ -403,7 +403,7 @@ def _follow(node: Node, payload: Any, arrival: int, fields: Fields) -> None:
 
 
 def _offline(birth: Birth, time: int) -> Fields:
-    """Its aliases are void until its next birth, which may give them to other metrics and may never reach us."""
+    """Mark a device's metrics as offline, and void its aliases: its next birth may give them to other metrics."""
     birth.resting, birth.aliases = Resting(), dict.fromkeys(birth.aliases, "")
     names = list(birth.types)
     return Fields("sparkplug", names, [Reason.OFFLINE] * len(names), [time] * len(names))

@@ -120,7 +120,7 @@ class Intake:
             self._read_into(messages)
 
     def _await_refill(self, messages: list[Message]) -> None:
-        """What the broker was holding back comes before the answer to a ping or, from RabbitMQ, just after."""
+        """Read what the broker held back. It comes before the answer to a ping or, from RabbitMQ, just after."""
         self.sound(messages)
         self._read_until(lambda: self.window_is_full, BETWEEN_READS, messages)
         self._refills += self.window_is_full

@@ -81,19 +81,19 @@ class Sender:
             for topic in list(islice(self._waiting, 1 if self._pause > TRY_REFUSED_AFTER else None)):
                 del self._waiting[topic]
                 self._again(topic)
-        self._more = bool(self._store.outbox_depth) and not self._send_letters()
+        self._more = bool(self._store.outbox_depth) and not self._send_outbox()
         if self._unsent and not self._more:
             self._send_retained()
         if link.all_answered and not (self._more or self._unsent):
             self._suspects.clear()
 
-    def _send_letters(self) -> bool:
-        """A refused topic holds back its own later letters, and no others. Returns whether all are on their way."""
-        for letter in self._store.letters(self._sent_up_to):
-            wanted = letter.topic not in self._waiting and not self._link.awaits((letter.topic, letter.number))
-            if wanted and not self._publish(letter.topic, letter.payload, letter.number):
+    def _send_outbox(self) -> bool:
+        """Send the outbox, and say whether all is on its way. A refused topic holds back only its own messages."""
+        for message in self._store.outbox(self._sent_up_to):
+            wanted = message.topic not in self._waiting and not self._link.awaits((message.topic, message.number))
+            if wanted and not self._publish(message.topic, message.payload, message.number):
                 return False
-            self._sent_up_to = letter.number
+            self._sent_up_to = message.number
         return True
 
     def _send_retained(self) -> None:

@@ -35,7 +35,7 @@ _CHECKED = {
 _LOCK_PATIENCE = 1.0  # Seconds. `forefault status` takes the lock for an instant.
 
 
-class Letter(NamedTuple):
+class OutboxMessage(NamedTuple):
     """A message in the outbox."""
 
     number: int
@@ -162,11 +162,11 @@ class Store:
 
     # The outbox.
 
-    def letters(self, after: int) -> Iterator[Letter]:
+    def outbox(self, after: int) -> Iterator[OutboxMessage]:
         """Stored and not yet delivered, in order."""
         query = "SELECT number, topic, payload FROM outbox WHERE number > ? ORDER BY number LIMIT 64"
         while page := self._database.execute(query, (after,)).fetchall():
-            yield from (Letter(*row) for row in page if row[0] not in self._delivered)
+            yield from (OutboxMessage(*row) for row in page if row[0] not in self._delivered)
             after = page[-1][0]
 
     def outbox_oldest(self) -> int | None:

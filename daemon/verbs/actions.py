@@ -1,4 +1,4 @@
-"""forefault ack, shelve, unshelve and retire"""
+"""forefault ack, shelve, unshelve, retire and adopt"""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ SHORTEST_ID = 4
 
 
 def who(given: str | None) -> str:
-    """A name given by hand never hides the account that acted."""
+    """The name to log. One given with --by is logged beside the account that acted."""
     return f"{given} (as {operator()})" if given else operator()
 
 
@@ -143,3 +143,31 @@ def _hand_over(state_path: Path, request: Request) -> bool:
     else:
         say(answer.text)
     return answer is None or answer.done
+
+
+# forefault adopt
+
+
+@click.command()
+@click.argument("assets", nargs=-1, required=True)
+@click.option("--from", "source", required=True, type=Path, metavar="DIR", help="The other state folder, or a copy.")
+@with_settings
+def adopt(settings: Settings, assets: tuple[str, ...], source: Path) -> None:
+    """Copy assets from another daemon's state folder, with their model versions, history and labels.
+
+    ASSETS are names, or patterns such as 'pump-*'. Stop this daemon first. The other folder is left as it is.
+    """
+    from daemon.operator.adopting import adopt_assets
+    from forefault.display import counted
+
+    failed = False
+    for asset, found in adopt_assets(assets, source, settings):
+        if isinstance(found, ForefaultError):
+            say(str(found))
+            failed = True
+            continue
+        versions = counted(found.versions, "model version") + (f" ({found.current} is current)" * bool(found.current))
+        rest = f"{counted(found.rows, 'row')} of history and {counted(found.labels, 'label')}"
+        click.echo(printable(f"{asset}: adopted {versions}, {rest}."))
+    if failed:
+        raise SystemExit(1)

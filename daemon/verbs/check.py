@@ -14,7 +14,7 @@ from forefault.text import printable
 from forefault.times import format_duration, now
 
 if TYPE_CHECKING:
-    from daemon.discovery.findings import CheckFinding
+    from daemon.discovery.checks import CheckFinding
     from forefault.pipeline.detector import Layout
     from forefault.settings import Settings
 
@@ -48,29 +48,29 @@ def check(settings: Settings, duration: int, settings_only: bool, test: bool, as
 
 def _findings(settings: Settings, duration: int, settings_only: bool, test: bool) -> Iterator[CheckFinding]:
     from daemon.decoding.routes import Router
-    from daemon.discovery import findings
+    from daemon.discovery import checks
     from daemon.discovery.listening import StreamTally, Tap
     from daemon.mqtt.connecting import BrokerError, probe
 
-    yield from findings.of_settings(settings)
-    yield from findings.of_notifications(settings, test=test)
+    yield from checks.of_settings(settings)
+    yield from checks.of_notifications(settings, test=test)
     if settings_only:
         return
     layouts: dict[str, Layout] = {}
     tally, filters = StreamTally(settings), Router(settings).filters
-    yield from findings.of_state_folder(settings)
-    yield from findings.of_models(settings, layouts)
+    yield from checks.of_state_folder(settings)
+    yield from checks.of_models(settings, layouts)
     try:
         with closing(Tap(settings)) as tap:
-            yield from (findings.CheckFinding("caution", "broker", text) for text in probe(settings))
-            yield from findings.of_broker(tap, filters, settings)
+            yield from (checks.CheckFinding("caution", "broker", text) for text in probe(settings))
+            yield from checks.of_broker(tap, filters, settings)
             say(f"Listening for up to {format_duration(duration)}.")
             start = now()
-            for message in tap.messages(duration, lambda: findings.all_heard(tally, layouts)):
+            for message in tap.messages(duration, lambda: checks.all_heard(tally, layouts)):
                 tally.add(message)
             listened = now() - start
-        yield from findings.of_stream(tally, filters, listened)
-        yield from findings.of_fit(tally, layouts, listened)
+        yield from checks.of_stream(tally, filters, listened)
+        yield from checks.of_fit(tally, layouts, listened)
     except BrokerError as error:
-        yield findings.CheckFinding("problem", "broker", str(error))
-    yield from findings.of_names_in_settings(settings, tally, layouts)
+        yield checks.CheckFinding("problem", "broker", str(error))
+    yield from checks.of_names_in_settings(settings, tally, layouts)

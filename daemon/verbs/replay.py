@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from forefault.cli import period_option, say, time_option, with_period, with_settings
+from forefault.cli import period_option, say, time_option, with_asset, with_period, with_settings
 from forefault.errors import SettingsError
 from forefault.times import now
 
@@ -27,7 +27,7 @@ def _speed(text: object) -> float:
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=Path)
 @click.option("--speed", type=_speed, default="60", metavar="N", show_default=True, help="Times real time, or max.")
-@click.option("--asset", metavar="NAME", help="The asset that the files belong to, or the one to pick from them.")
+@with_asset
 @with_period
 @click.option("--first-at", metavar="TIME", help="Move all times so that the first is this one, or `now`.")
 @click.option("--topic", metavar="TOPIC", help="Where to publish.  [default: sensors/{asset}]")

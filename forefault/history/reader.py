@@ -26,7 +26,7 @@ _ALL_TIME = np.iinfo(np.int64)
 
 
 class History:
-    """Incoming history is always read before the files. It moves the same way, so nothing slips between the two."""
+    """Reads `incoming.db` before the Parquet files. Readings move in that order too, so none is missed."""
 
     def __init__(self, state_path: Path) -> None:
         self._folders = Folders(state_path)

@@ -110,7 +110,7 @@ class HistoryWriter:
             self._wake.set()
 
     def end_alerts_other_than(self, asset: str, standing: Container[str]) -> None:
-        """An alert that was lost with the daemon's state will never clear, and would hold up every refresh for good."""
+        """Close the periods of alerts that were lost with the daemon's state. They would block every refresh."""
         with suppress(OSError, ForefaultError):  # A damaged file is the trainer's to report.
             self._store_alerts()
             changes, _ = self._incoming.alerts(asset)
@@ -313,7 +313,7 @@ class Archive:
         self._expire(folder)
 
     def _expire(self, folder: Path) -> None:
-        """No one clock can age a file: that takes newer readings that cover `keep`, or so much running time."""
+        """Remove the files that newer readings, or running time, show to be older than `keep`. No one clock decides."""
         asset, keep, size = asset_in(folder), self.settings.keep, 0
         extent = self._folders.completed(asset, self._incoming.extent(asset))
         present, steady = min(extent.present(now()) or 0, now()), self._clock.now()

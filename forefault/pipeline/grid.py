@@ -217,7 +217,7 @@ class Grid:
             current = (numbers[:, None] - seen <= self._hold) & (numbers - heard <= self.silent_rows)[:, None]
             awaited = (numbers - began)[:, None] <= self._hold
             values, faults = self._values(lines, good, starts, numbers.searchsorted(occupied), raw, current, awaited)
-            raw = np.where(values == values, values, raw)
+            raw = np.where(np.isnan(values), raw, values)
         running = None
         if self.stop:
             running = self._running(lines, good, starts, numbers.searchsorted(occupied), numbers, values)
@@ -266,7 +266,7 @@ class Grid:
         state = self.state
         ends = np.append(starts[1:], len(lines))[: len(starts)]
         latest = np.zeros((len(starts) + 1, len(self.names)), np.int64)
-        latest[1:] = latest_where(lines == lines)[ends - 1]
+        latest[1:] = latest_where(~np.isnan(lines))[ends - 1]
         latest = latest[occupied.searchsorted(numbers, "right")]
         raw = _carry(state.last, lines, latest)
         seen = np.where(latest > 0, np.append(NEVER, np.repeat(occupied, ends - starts))[latest], state.seen)
@@ -280,7 +280,7 @@ class Grid:
         values = np.where(current & self._measurements(raw), raw, np.nan)
         if len(starts):
             means = _means(np.where(good, lines, 0), starts, good, raw[places])
-            values[places] = np.where((means == means) & current[places], means, values[places])
+            values[places] = np.where(~np.isnan(means) & current[places], means, values[places])
         faults = np.zeros(values.shape, np.int8)
         blank = np.isnan(values).nonzero()
         refused = np.where(np.isinf(raw[blank]), SensorFault.BAD, SensorFault.OUT_OF_RANGE)
@@ -326,7 +326,7 @@ class Grid:
     def _rested(self, values: Floats, *, complete: bool) -> Times:
         """For how many rows each value has not moved. Rows without a value neither count nor interrupt."""
         state = self.state
-        present = values == values
+        present = ~np.isnan(values)
         levels = values if complete else _carry(state.level, values, latest_where(present))
         moved = present & (levels != np.concatenate([state.level[None], levels[:-1]]))
         counted = present.cumsum(axis=0)
@@ -346,8 +346,8 @@ class Grid:
         unusual = (values < self._usual[0]) | (values > self._usual[1])
         # Several sensors at rest at zero, or outside their usual range, are a machine that has stopped.
         parked = (rested > 0) & (unusual | (values == 0)) & (self._usual[0] < self._usual[1])
-        frozen &= (values == values) & ~(parked & (parked.sum(axis=1, keepdims=True) > 1))
-        stalled = stalled & (rested > 0) & (values == values)
+        frozen &= ~np.isnan(values) & ~(parked & (parked.sum(axis=1, keepdims=True) > 1))
+        stalled = stalled & (rested > 0) & ~np.isnan(values)
         faults = np.zeros(values.shape, np.int8) if faults is None else faults
         faults[frozen | stalled] = SensorFault.FROZEN
         # Stuck beyond its usual range, a sensor may be pegged by a real fault: the model must go on seeing it.

@@ -139,7 +139,7 @@ class Monitor:
         return self._output(None, release=True)
 
     def speak(self, outage: Sequence[str]) -> Output:
-        """Announce the open `no_data` alert anew, as part of this outage: the asset that spoke for it is back."""
+        """Raise the open `no_data` alert again for this outage, since the asset whose alert covered it is back."""
         if self.memory.silence.raised:
             self.book.record(self.silence.raised(self.memory.watermark, outage, self.asset))
         return self._output(None, release=True)
@@ -263,7 +263,7 @@ class Monitor:
         return self.memory.watermark.arrived or 0 if newest is None else self._row_of(newest)
 
     def _take(self, readings: Readings, now: int) -> None:
-        """Start again on a clock that was set back. Alerts stay; the rows do not, as their times would repeat."""
+        """Give readings to the watermark. If the clock was set back, keep the alerts and restart the rows."""
         memory = self.memory
         self.watermark.take(readings, now)
         if self.watermark.has_stepped_back(now):
@@ -302,7 +302,7 @@ class Monitor:
             memory.backlog = (memory.backlog[0], deadline)
 
     def _go_silent(self, since: int) -> None:
-        """The last row stays open for a backlog to complete, unless a decision waits for it."""
+        """Begin a silence. The last row stays open for a backlog to complete, unless a decision waits for it."""
         memory, stopped = self.memory, False
         if (newest := memory.watermark.newest) is not None:
             last = self._row_of(newest)

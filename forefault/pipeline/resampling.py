@@ -132,7 +132,7 @@ def _awake_time(times: Times, own: Flags, window: int) -> Times:
 
 
 def _habit(times: Times, awake: Times, end: int) -> tuple[int, int]:
-    """How often a sensor can report, and how long its value may stand."""
+    """A sensor's reporting interval, and how long its last value may be held."""
     if len(times) < 2:
         return int(end), int(min(_MISSED_REPORTS * end, _LONGEST_HOLD))
     intervals = np.diff(times)

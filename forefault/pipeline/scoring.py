@@ -52,7 +52,7 @@ class Steps:
 
 
 class Scorer:
-    """One model version's view of an asset. Given an earlier one's state, it carries on without a new warm-up."""
+    """Cuts one asset's rows into windows for one model version. Given an earlier state, it needs no warm-up."""
 
     def __init__(self, detector: Detector, settings: AssetSettings, earlier: ScorerState | None) -> None:
         self.detector, self.layout = detector, detector.layout
@@ -98,7 +98,7 @@ class Scorer:
     def _ready(self, warm: Flags, rows: Floats, ends: Times) -> Times:
         """The steps with a window's worth of time behind them, and something new in it."""
         if np.isnan(rows[ends - 1, 0]).any():
-            filled = (rows == rows).any(axis=1).cumsum()
+            filled = (~np.isnan(rows)).any(axis=1).cumsum()
             warm = warm & (filled[ends - 1] > filled[np.maximum(ends - 1 - self._step_rows, 0)])
         return warm.nonzero()[0]
 
@@ -109,7 +109,7 @@ class Scorer:
         size = max(_VALUES_A_CALL // self.state.rows.size, 1)
         pieces = (slice(start, start + size) for start in range(0, len(ready), size))
         decisions = Decisions.join([self._judge_some(times[piece], rows, ends[piece]) for piece in pieces])
-        scored = decisions.score == decisions.score
+        scored = ~np.isnan(decisions.score)
         if scored.all():
             return ready, decisions
         return ready[scored], decisions[scored] if scored.any() else None

@@ -88,7 +88,7 @@ def _reason(monitor: Monitor, alerts: list[Alert], learning: str | None) -> str:
 
 
 def _why_alerting(monitor: Monitor, alert: Alert) -> str:
-    """As things are now if that is known. An alert's own sentence may be days old, so it gets its date."""
+    """The alert's cause in current figures if there are some, or else its own sentence with its date."""
     latest = monitor.memory.latest
     told = alert.summary.removeprefix(f"{alert.asset}: ")
     if alert.kind == "anomaly" and monitor.anomaly and latest is not None:

@@ -17,6 +17,7 @@ the readings were batched, delayed or shuffled on their way, and the same as fro
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 import msgspec
@@ -209,7 +210,7 @@ class Watermark:
             state.overdue = now - state.heard > self._silence
 
     def _relevant(self, readings: Readings) -> Readings:
-        """Only what the model reads can move its rows."""
+        """The readings of the model's sensors. No others may move the watermark."""
         if self._grid:
             readings = readings.select(self._names)
         elif self._shared:
@@ -224,7 +225,7 @@ class Watermark:
         values = readings.values
         line = [*(np.fmax.reduce(values) if at_once and len(values) > 1 else values[-1]).tolist(), np.nan]
         total = sum(map(line.__getitem__, self._columns))
-        return bool(total == total)
+        return not math.isnan(total)
 
     def _present(self, readings: Readings) -> Flags:
         return ~np.isnan(readings.select(self._names).values) if self._grid else np.ones((len(readings), 1), bool)
@@ -264,7 +265,7 @@ class Watermark:
             state.waits = np.maximum(0 if state.waits is None else state.waits, np.where(needed, 1.25 * delays, 0))
 
     def _take_late(self, late: Readings, now: int | None) -> None:
-        """No closed row changes. But a sensor's latest value stands for the rows to come."""
+        """Count late readings. They change no closed row, but a sensor's latest value is held for later rows."""
         state, reached = self.state, self._reached()
         self._counts.late += count_readings(late)
         late, latest = in_order(late)[0], self._latest(late)
@@ -285,12 +286,11 @@ class Watermark:
     def _stand_in(self, lines: Readings, sensors: Flags, moment: int) -> None:
         """Take these sensors' last values among sorted `lines` as readings at `moment`."""
         if sensors.any():
-            values = lines.select(self._names).values[::-1]
-            last = values[(values == values).argmax(axis=0), np.arange(len(sensors))]
+            last = lines.select(self._names).last_values()
             self._keep(Readings(self._names, np.array([moment]), np.where(sensors, last, np.nan)[None]))
 
     def _weigh(self, readings: Readings, ahead: Readings, now: int) -> None:
-        """Readings below a sensor's own in `ahead` show either that those were strays, or that a backlog is coming."""
+        """Drop the readings in `ahead` if new, earlier ones show them to be strays, or else wait for a backlog."""
         state, gap, expected = self.state, self.state.gap, self.expected(now)
         present, earliest = self._present(readings), readings.times.min()
         backlog = earliest < (gap.live - self._leap if gap else min(ahead.times[-1], expected) - 2 * self._window)
@@ -455,7 +455,7 @@ class Watermark:
         return min(due, state.gap.deadline) if state.gap and state.gap.front is not None else due
 
     def _waits(self) -> Times:
-        """At the start the first window has to fill anyway, so every sensor gets that long to show its delay."""
+        """How long rows wait for each sensor. At the start that is a window, which has to fill anyway."""
         state = self.state
         if state.sealed < state.began:
             return np.full(len(self._names), self._window)
@@ -489,7 +489,7 @@ class Watermark:
             self.state.waiting, self._packed = [self._merged(self.state.waiting)], 0
 
     def finish(self) -> None:
-        """The stream has ended, so nothing will fill its gaps."""
+        """Accept what lies beyond a gap: the stream has ended, so no backlog will fill it."""
         state = self.state
         if state.ahead is not None and (front := self.front) is not None:
             self._keep(state.ahead[state.ahead.times <= front + self._leap])
@@ -497,7 +497,7 @@ class Watermark:
 
 
 def count_readings(readings: Readings) -> int:
-    return int(np.count_nonzero(readings.values == readings.values))
+    return int(np.count_nonzero(~np.isnan(readings.values)))
 
 
 def without_blank_lines(readings: Readings) -> Readings:
@@ -515,7 +515,7 @@ def in_order(readings: Readings) -> tuple[Readings, int]:
         order = times.argsort(kind="stable")
         times, values = times[order], values[order]
     starts = np.concatenate([[True], times[1:] != times[:-1]]).nonzero()[0]
-    present = values == values
+    present = ~np.isnan(values)
     first = np.minimum.reduceat(np.where(present, np.arange(len(times))[:, None], len(times)), starts, axis=0)
     found = first < len(times)
     merged = np.where(found, values[first * found, np.arange(values.shape[1])], np.nan)

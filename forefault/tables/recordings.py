@@ -92,7 +92,7 @@ class Stream:
         return thinned_chunks(chunks, period, self._settings.for_asset(self.asset))
 
     def _thinned_by_sensor(self, period: int) -> Iterator[Readings]:
-        """Where each sensor has times of its own, lines over all of them would be nearly empty."""
+        """Average each sensor by itself. Where their times differ, lines over all would be nearly empty."""
         each = (self._thinned(self._collection.chunks(Repeats(), (name,)), period) for name in self.sensors)
         return merged(self._all(itertools.chain.from_iterable(each)), self.sensors, Repeats())
 

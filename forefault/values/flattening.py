@@ -180,7 +180,7 @@ class Flattener:
         return True
 
     def _add_object(self, node: dict[str, Any], path: str, around: Around, depth: int, name: str | None = None) -> None:
-        """`name` is the key whose value joins the path."""
+        """Add an object's values. `name` is the key whose value joins their path."""
         fields, roles = self._fields, roles_of(node, self._options.labels)
         time, against, label = around
         if roles.is_plain and depth > 1 and not (name or against) and self._add_numbers(node, roles, path, around):
@@ -234,7 +234,7 @@ class Flattener:
                 fields.deciding.update(roles.counting, [key for key in roles.marking if type(node[key]) is str])
 
     def _add_numbers(self, node: dict[str, Any], roles: Roles, path: str, around: Around) -> bool:
-        """The usual group, which is worth a short way. Returns False for one that holds more than numbers."""
+        """The fast path for an object that holds only numbers. Returns False for any other."""
         values, time = list(map(node.__getitem__, roles.data)), node[roles.times[0]] if roles.times else around.time
         owners = [node[key] for key in roles.labels]
         if len(values) + len(owners) + len(roles.times) < len(node) or type(time) is list:
@@ -250,7 +250,7 @@ class Flattener:
     def _add_marks(
         self, node: dict[str, Any], roles: Roles, places: range, name: str | None, *, single: bool, by_unit: bool
     ) -> None:
-        """A lone value that nothing names may be told from another by its unit."""
+        """Note the fields that may identify these values. With `by_unit`, a nameless value's unit is one."""
         found = [mark for mark in marks_in(node, roles) if mark[0] != name and not (single and mark[0] == roles.unit)]
         if by_unit and roles.unit and type(unit := node[roles.unit]) is str and unit:
             found.append((roles.unit, unit, True))
@@ -368,7 +368,7 @@ def _better(own: Any, outer: Any) -> Any:
 
 
 def _is_sample(pair: Any) -> bool:
-    """A time and a value."""
+    """Whether a list is a pair of a time and a value."""
     return type(pair) is list and len(pair) == 2 and year_of(pair[0]) is not None and year_of(pair[1]) is None
 
 
@@ -397,7 +397,7 @@ def _unwrapped(value: Any, key: str) -> Any:
 
 
 def _is_serial(mark: str | int) -> bool:
-    """Too large or too long for the number of a probe, so perhaps that of a message."""
+    """Whether an identifier is too large or long to be a probe's number, and so may be a message's."""
     return mark > 9999 if isinstance(mark, int) else len(mark) >= 32 and " " not in mark and "." not in mark
 
 

@@ -134,7 +134,7 @@ def time_of(node: dict[str, Any], roles: Roles) -> tuple[Any, tuple[str, ...]]:
 
 
 def name_key(node: dict[str, Any], roles: Roles, allowed: tuple[str, ...]) -> str | None:
-    """The best of the allowed keys that holds a name. `float` is none."""
+    """The best of the allowed keys that holds a name. A data type such as `float` is not a name."""
     for key in roles.names:
         name, kind = node[key], keys.plain(key)
         is_name = type(name) is int or (type(name) is str and name)
@@ -192,7 +192,7 @@ def marks_in(node: dict[str, Any], roles: Roles) -> list[tuple[str, str, bool]]:
 
 
 def _is_count(key: str) -> bool:
-    """An identifier that may be a number. A `position` or a `room` that is one is a reading."""
+    """Whether a number under this key is an identifier. Under `position` or `room` it is a reading."""
     return keys.words(key).endswith(("id", "serial", "number", "no", "address"))
 
 

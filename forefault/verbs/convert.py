@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from forefault.cli import say, with_settings
+from forefault.cli import say, with_asset, with_settings
 from forefault.text import printable
 from forefault.times import format_time
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=Path)
-@click.option("--asset", metavar="NAME", help="The asset that the files belong to, or the one to pick from them.")
+@with_asset
 @click.option("--keep-bad", is_flag=True, help="Write `bad` where the source had no good value, not an empty cell.")
 @with_settings
 def convert(settings: Settings, files: tuple[Path, ...], asset: str | None, keep_bad: bool) -> None:

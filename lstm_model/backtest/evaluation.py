@@ -133,7 +133,7 @@ def _row(tally: Tally) -> tuple[str, ...]:
     figures = tally.figures
     hours = figures["median_warning_hours"]
     return (
-        f"{tally.threshold:g}σ" if tally.threshold == tally.threshold else "as set",
+        "as set" if np.isnan(tally.threshold) else f"{tally.threshold:g}σ",
         "{caught} of {events}".format_map(figures),
         "{warned_2h_ahead} of {failures}".format_map(figures) if figures["failures"] else "–",
         "–" if hours is None else format_duration(round(hours * HOUR, -3)),

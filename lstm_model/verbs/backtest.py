@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from forefault.cli import DURATION, period_option, say, with_period, with_settings
+from forefault.cli import DURATION, period_option, say, with_asset, with_period, with_settings
 from forefault.errors import ForefaultError, SettingsError
 from forefault.jobs import Workers, spread, with_workers
 from forefault.text import file_name, printable
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("files", nargs=-1, type=Path)
 @click.option("--out", required=True, type=Path, metavar="DIR", help="Folder for the scores, alerts and reports.")
-@click.option("--asset", metavar="NAME", help="The asset that the files belong to, or the one to pick from them.")
+@with_asset
 @click.option("--model", "version", metavar="VERSION", help="Use this model version.  [default: the current one]")
 @with_period
 @click.option("--events", type=Path, metavar="FILE", help="Known faults and failures, to measure the alerts against.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from forefault.cli import period_option, say, time_option, with_period, with_settings
+from forefault.cli import period_option, say, time_option, with_asset, with_period, with_settings
 from forefault.errors import ForefaultError, SettingsError
 from forefault.jobs import Workers, spread, with_workers
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("data", nargs=-1, required=True, type=Path)
-@click.option("--asset", metavar="NAME", help="The asset that the files belong to, or the one to pick from them.")
+@with_asset
 @with_period
 @click.option("--exclude", multiple=True, metavar="FROM..UNTIL", help="Leave out this period. Repeatable.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object an asset.")

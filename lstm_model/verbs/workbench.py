@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from forefault.cli import DURATION, period_option, say, with_period, with_settings
+from forefault.cli import DURATION, period_option, say, with_asset, with_period, with_settings
 from forefault.errors import ForefaultError, ModelError, NotEnoughData, SettingsError
 from forefault.jobs import Workers, with_workers
 from forefault.text import file_name
@@ -82,7 +82,7 @@ def with_request(verb: Callable[..., None]) -> Callable[..., None]:
     """Give a verb the file and the choice of model. It receives them as its argument `request`."""
 
     @click.argument("file", type=Path)
-    @click.option("--asset", metavar="NAME", help="The asset that the file belongs to, or the one to pick from it.")
+    @with_asset
     @click.option("--model", "version", metavar="VERSION", help="A stored version.  [default: the current one]")
     @click.option("--trial", is_flag=True, help="Train a model on the file's first 80%, without storing it.")
     @with_period
@@ -177,7 +177,7 @@ _ADAPTIVE_TRIALS = 30
 
 @click.command()
 @click.argument("data", nargs=-1, required=True, type=Path)
-@click.option("--asset", metavar="NAME", help="The asset that the files belong to, or the one to pick from them.")
+@with_asset
 @with_period
 @click.option("--search", type=click.Choice(["adaptive", "grid"]), help="[default: adaptive if Optuna is installed]")
 @click.option("--try", "tries", multiple=True, metavar="KEY=A,B", help="Search only these settings. Repeatable.")

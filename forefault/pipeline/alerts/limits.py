@@ -96,7 +96,7 @@ class LimitWatch:
         """[decisions, sensors]: the median of each step's rows, so that one spike reaches no limit."""
         count = min(max(self._layout.step_rows, 3), self._layout.window_rows)
         rows = np.sort(steps.rows[steps.ends[steps.decided, None] - np.arange(1, count + 1)], axis=1)
-        middle = (rows == rows).sum(axis=1, keepdims=True) // 2
+        middle = (~np.isnan(rows)).sum(axis=1, keepdims=True) // 2
         return np.take_along_axis(rows, middle, axis=1)[:, 0].astype(np.float32)
 
     def _dropped(self, moment: int) -> list[Change]:
@@ -151,7 +151,7 @@ class LimitWatch:
         return changes
 
     def _suspect(self, limit: Limit, decisions: Decisions, heights: Floats, seasoned: Flags) -> Flags:
-        """Only an unusual sensor has a trend worth fitting: the rising half of a load cycle has none."""
+        """Whether a sensor is unusual enough to fit a trend to. The rising half of a load cycle is not."""
         column, times = limit.column, decisions.times
         usual = (limit.sign * self._usual[:, column]).max()
         headroom = limit.sign * limit.value - usual
@@ -169,7 +169,7 @@ class LimitWatch:
         start = max(point + 1 - _POINTS, int(times.searchsorted(times[point] - 2 * _POINTS * self._stride)))
         table = values[start : point + 1].astype(float)
         heights = limit.sign * table[:, limit.column]
-        known = heights == heights
+        known = ~np.isnan(heights)
         table = table[known]
         # Sensors within their usual range stand for the load. One that the fault drags along would hide the trend.
         low, high = self._usual
@@ -212,7 +212,7 @@ class LimitWatch:
 
 
 def _roughly(duration: float) -> str:
-    """No more precise than a forecast is."""
+    """A duration in words, rounded to the precision that a forecast has."""
     if duration in (0, np.inf):
         return "never" if duration else "now"
     unit = 10 * MINUTE if duration >= HOUR else MINUTE if duration >= MINUTE else 1000
@@ -312,7 +312,7 @@ def expected_crossing(ages: Floats, heights: Floats, loads: Floats, limit: float
 def _load_table(ages: Floats, loads: Floats, day: float) -> Floats:
     """Columns for all that is not the trend: a level, the time of day, and the load, at once and with a thermal lag."""
     count = len(loads)
-    present = loads == loads
+    present = ~np.isnan(loads)
     centred = np.where(present, loads - np.where(present, loads, 0).sum(0) / np.maximum(present.sum(0), 1), 0)
     columns = [np.ones((count, 1))]
     if -ages[0] >= 1.5 * day >= 1.5 * _FEWEST_POINTS:

@@ -54,7 +54,7 @@ def _joint(raised: list[Change], wording: Wording) -> Change:
 
 
 def _shrink(floods: Floods, subject: str, recovered: set[str], moment: int) -> Iterator[Change]:
-    """The few sensors that stay faulty when the rest recover have troubles of their own."""
+    """Take recovered sensors out of a joint alert. Once few are left, it clears and each gets its own."""
     members = floods[subject]
     floods[subject] = left = [member for member in members if member.subject not in recovered]
     if len(left) < _FLOOD:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from zoneinfo import ZoneInfo
 
 from forefault.pipeline.messages import SensorEvidence
 from forefault.settings import AssetSettings
-from forefault.times import HOUR, as_datetime
+from forefault.times import HOUR, in_zone
 
 _FIRST, _LAST = -62_135_500_000_000, 253_402_200_000_000  # Years 1 to 9999, less a day for time zones.
 
@@ -51,7 +50,7 @@ class Wording:
     def time(self, moment: int, seen_from: int | None = None) -> str:
         """The time of day, with the date unless it is near."""
         zone = self._settings.timezone
-        local = as_datetime(min(max(moment, _FIRST), _LAST)).astimezone(ZoneInfo(zone or "UTC"))
+        local = in_zone(min(max(moment, _FIRST), _LAST), zone)
         text = f"{local:%H:%M}" if zone else f"{local:%H:%M} UTC"
         near = seen_from is not None and abs(moment - seen_from) < 12 * HOUR
         return text if near else f"{local.day} {local:%b} {text}"

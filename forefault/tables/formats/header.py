@@ -47,7 +47,7 @@ def search_header(first_rows: Callable[[int], TextRows], settings: TableSettings
 
 
 def _goes_on(rows: TextRows, found: HeaderPlace) -> bool:
-    """Unlike a line of a long preamble that has a date in it."""
+    """Whether the last rows still have a time or a number in the time column, as data does and a preamble does not."""
     return any(_is_time(cell) or _is_number(cell) for cell in (_cell(row, found.time) for row in rows[-3:]))
 
 
@@ -174,13 +174,13 @@ def _by_dates(rows: TextRows) -> tuple[int, int, int] | None:
 
 
 def _has_reading(row: list[str], time: int) -> bool:
-    """Unlike a line such as `Exported,2026-11-17`."""
+    """Whether a row holds readings beside its time. `Exported,2026-11-17` does not."""
     others = [cell for column, cell in enumerate(row) if column != time and cell]
     return any(map(_is_number, others)) or len(others) > 2
 
 
 def _counts_values(row: list[str]) -> bool:
-    """PI DataLink puts such a line between a tag's name and its values."""
+    """Whether a row is the count of values that PI DataLink puts between a tag's name and its values."""
     return any(vocabulary.key(cell) == "numberofvalues" for cell in row)
 
 
@@ -191,7 +191,7 @@ def _is_units(row: list[str]) -> bool:
 
 
 def _is_remarks(row: list[str]) -> bool:
-    """Each column's data type, or how it was sampled."""
+    """Whether a row gives each column's data type, or how it was sampled."""
     return (
         any(row[1:]) and all(_REMARK.fullmatch(cell) for cell in row[1:] if cell) and len(set(row[1:])) < len(row[1:])
     )

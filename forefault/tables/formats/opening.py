@@ -141,7 +141,7 @@ def _leaves(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         values = arrays.to_numpy(
             column if pa.types.is_floating(kind) else arrays.as_text(column).cast(pa.float64()), np.nan
         )
-        yield name, arrays.from_numpy(values.astype(np.float64, copy=False), values == values)
+        yield name, arrays.from_numpy(values.astype(np.float64, copy=False), ~np.isnan(values))
     elif pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
         yield name, column.cast(pa.string())
     elif pa.types.is_primitive(kind) or arrays.is_text(column):

@@ -133,7 +133,7 @@ class RecordReader:
         return fields
 
     def _readings(self, records: list[Record]) -> Iterator[Chunk]:
-        """A row a value."""
+        """Records as a long table, with one row for each value."""
         whole, rows = Fields("json", label_of=[], labels=[]), list[int]()
         for number, run in _runs(records):
             fields = self._read(run, self._hints)

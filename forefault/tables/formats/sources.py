@@ -139,7 +139,7 @@ def _up_to(file: IO[bytes], most: int) -> Iterator[bytes]:
 
 
 def sources_in(path: Path, max_expansion: int) -> list[SourceFile]:
-    """What a file holds is told by its first bytes, since exports are often misnamed."""
+    """The tables in a file or archive. Its first bytes tell its format, since exports are often misnamed."""
     if path.exists() and not path.is_file():
         raise ValueError("not a regular file. Save the table to one first")
     with path.open("rb") as file:

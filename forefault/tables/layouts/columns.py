@@ -75,7 +75,7 @@ class Column:
 
     @cached_property
     def numbers(self) -> list[float]:
-        """Those in the sample."""
+        """The numbers in the sample."""
         return [number[0] for text in self.sample if (number := read_number(text, self._decimal))]
 
     @cached_property
@@ -89,7 +89,7 @@ class Column:
 
     @property
     def lacks_clock(self) -> bool:
-        """Dates alone, or all at midnight."""
+        """Whether it holds dates alone, or times that are all at midnight."""
         if self.is_numeric:
             return self.is_whole and max(self.numbers, default=1e8) < 1e8
         if pa.types.is_timestamp(self.cells.type):
@@ -106,14 +106,14 @@ class Column:
 
     @property
     def is_state(self) -> bool:
-        """Words for what a machine does, not for which one it is."""
+        """Whether its words say what a machine does, and not which machine it is."""
         if self.key.endswith(("state", "status", "mode", "zustand", "flag", "flags", "marker")):
             return True
         return any(text.casefold() in STATES for text in self.sample)
 
     @cached_property
     def is_whole(self) -> bool:
-        """Nothing but whole numbers or words: no measurement."""
+        """Whether it holds only whole numbers or words, and so no measurement."""
         return all(number.is_integer() for number in self.numbers)
 
     @property
@@ -136,7 +136,7 @@ class Unassigned:
         self.left = [column for column in self.left if column.place not in taken]
 
     def named(self, keys: Iterable[str], test: Callable[[Column], bool] = lambda _: True) -> list[Column]:
-        """In the order of `keys`."""
+        """The unassigned columns with one of these headings, in the order of `keys`."""
         rank = {key: number for number, key in enumerate(keys)}
         found = [column for column in self.left if column.key in rank and test(column)]
         return sorted(found, key=lambda column: rank[column.key])
@@ -184,7 +184,7 @@ _MOST_PAIRED = 8  # Columns.
 def identifying_columns(
     times: tuple[int, ...], known: tuple[int, ...], columns: list[Column], chunk: Chunk, *, long: bool
 ) -> list[Column]:
-    """Those that tell rows apart beyond the `known` ones: none, one, or two that do so together."""
+    """The columns that tell rows apart beyond the `known` ones: none, one, or two that do so together."""
     others = (*vocabulary.REMARKS, *vocabulary.PARTS_OF_TIME)
     left = [one for one in columns if one.key not in others and not vocabulary.names_label(one.name)]
     found = _parting_equal_times(times + known, left, chunk)
@@ -235,7 +235,7 @@ def _parting_equal_times(own: tuple[int, ...], columns: list[Column], chunk: Chu
 
 
 def _takes_turns(column: Column, known: tuple[int, ...], chunk: Chunk) -> bool:
-    """Machines with clocks of their own follow one another row by row. A mode or a state lasts."""
+    """Whether a column's values alternate from row to row, as machines do. A mode or a state lasts."""
     if column.is_dated or column.is_clock or column.is_state or column.share_filled < 1:
         return False
     if column.is_names and (keys.is_passing(column.name) or grades_others("status", column.distinct)):
@@ -248,6 +248,6 @@ def _takes_turns(column: Column, known: tuple[int, ...], chunk: Chunk) -> bool:
 
 
 def _share_a_sensor(found: list[Column], sensors: list[Column], chunk: Chunk) -> bool:
-    """Unlike a record type, under which each row fills the columns of its own sensors."""
+    """Whether some sensor has values under several of these identifiers. Under record types, none has."""
     codes = row_codes(chunk, places(found))[0]
     return any(len(np.unique(codes[one.filled])) > 1 for one in sensors if one.numbers)

@@ -23,7 +23,7 @@ _TAG = re.compile(r"((?:\\.|[^\\,=])+)=((?:\\.|[^\\,])*)")
 
 
 def is_influx(columns: Unassigned) -> bool:
-    """If so, its own bookkeeping is set aside."""
+    """Whether these are InfluxDB's columns. If so, its bookkeeping columns are marked as taken."""
     found = any(column.name in ("_time", FIELD) for column in columns.all)
     if found:
         columns.take(*(column for column in columns.left if column.name in _BOOKKEEPING))

@@ -272,7 +272,7 @@ class LineReader:
 
 
 def _witnessed(chunk: Chunk, column: int) -> Times:
-    """WinCC's `Time_ms` is spreadsheet days times a million."""
+    """Times from a second, numeric column, to settle day and month. WinCC's `Time_ms` is days times a million."""
     counts = np.nan_to_num(read_numbers(chunk.columns[column], chunk.decimal or ",").values, posinf=0)
     unit = time_unit(float(np.median(counts)))
     return (

@@ -212,7 +212,7 @@ def _tag_among(
 
 
 def _grades_rows(column: Column, from_influx: bool) -> bool:
-    """In a long table. A `status` of words is the machine's state, unless some are qualities or it is mostly empty."""
+    """Whether a column of a long table is its quality. A `status` full of other words is the machine's state."""
     if from_influx:
         return bool(quality.grades_others(column.key, column.distinct))
     if column.is_names and column.share_filled > 0.5 and column.key not in quality.SURELY_QUALITY:

@@ -192,6 +192,6 @@ def paired_timings(columns: Unassigned) -> list[tuple[Timing, Column, list[Colum
 
 
 def _belong_together(time: Column, value: Column) -> bool:
-    """Unlike a sensor that merely follows a column such as `last service`."""
+    """Whether a value column is named for the time column before it. A sensor after `last service` is not."""
     tag = re.sub("(time|timestamp|zeit)$", "", time.key)
     return value.key in ("", *vocabulary.VALUE[:-1]) or (tag not in ("", time.key) and value.key.startswith(tag))

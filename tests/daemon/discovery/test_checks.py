@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from daemon.discovery.findings import of_stream
+from daemon.discovery.checks import of_stream
 from daemon.discovery.listening import StreamTally
 from forefault.settings import settings_from
 from forefault.simulation import pump
