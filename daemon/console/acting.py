@@ -35,6 +35,7 @@ SUITED: dict[str, tuple[Kind, ...]] = {
     "sensor": ("instrument",),
     "no_data": (),
 }
+_AFTER_OVERHAUL = "The old model keeps watch until a new baseline is learned, and normal labels wait for that."
 _PATIENCE = 3.0  # Seconds, for the daemon's answer.
 _LATEST = 7_258_118_400_000  # The year 2200.
 
@@ -65,6 +66,8 @@ class Effects:
             return "held", str(error)
         if (current := situation.current) is None:
             return "done", "In effect."
+        if situation.starts_over:
+            return "held", f"The overhaul is noted. {_AFTER_OVERHAUL}"
         if situation.vouched.keys() != current.labels.keys():
             reasons = [outcome.reason for outcome in outcomes[-1:] if outcome.inputs == situation.inputs]
             why = (job and job.exception()) or next(iter(reasons), "The next refresh takes it in.")
@@ -72,6 +75,16 @@ class Effects:
         if asset.model != current.version and current.origin == "label":
             return "soon", f"Model {current.version} is ready, and waits for the daemon."
         return "done", f"In effect: model {current.version} runs." if current.origin == "label" else "In effect."
+
+    def hindrance(self, settings: Settings, asset: str) -> str | None:
+        """Why a normal label would not take effect at once."""
+        with suppress(ForefaultError):  # `of` reports it.
+            situation = Trainer(settings).situation(asset)
+            if situation.current and situation.starts_over:
+                return _AFTER_OVERHAUL
+            if situation.hindrance:
+                return f"{situation.hindrance}, so it waits until its version is promoted on the asset's page."
+        return None
 
 
 def effects() -> Effects:
@@ -128,7 +141,7 @@ def _carry_out(action: str, form: _Form, settings: Settings) -> str:
             _ask("ack", form)  # Whoever gives a verdict has seen the alert.
     if action in ("label", "unlabel"):
         effects().start(settings, asset)
-    return done
+    return "Your verdict is stored. You can undo it on this page." if action == "label" and form.alert else done
 
 
 def _drafted(form: _Form, settings: Settings) -> Label:

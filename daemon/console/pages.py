@@ -14,12 +14,13 @@ from flask import Blueprint, Response, abort, g, get_template_attribute, render_
 
 from daemon.console import report, trends
 from daemon.console.acting import SUITED, effects, time_field
-from daemon.observe.view import AssetView, OpenAlert
+from daemon.observe.view import AssetView, OpenAlert, SensorView
 from daemon.operator import overview
 from daemon.operator.log import Life, asset_clock, lives, verdict_of
 from daemon.store.reader import read_alerts, read_status
 from forefault.errors import ModelError, SettingsError
 from forefault.labels import Kind, Labels
+from forefault.pipeline.alerts.wording import listed
 from forefault.times import DAY, MINUTE, Duration, Period, now, parse_time
 from lstm_model.refresh import labelling, listing
 from lstm_model.reports.page import chart_data
@@ -29,7 +30,6 @@ T = TypeVar("T")
 pages = Blueprint("pages", __name__)
 
 A_PAGE = 50
-_FORECAST_NORMAL = "The trend counts as harmless. The alert stands until the limit is no longer ahead."
 
 
 @pages.before_request
@@ -45,7 +45,10 @@ def helpers() -> dict[str, Any]:
         """This page, with other arguments."""
         return f"{request.path}?{urlencode(request.args.to_dict() | changes)}".rstrip("?")
 
-    return {"here": here, "VERDICTS": report.VERDICTS, "clock": lambda asset: asset_clock(asset, g.now)}
+    def clock(asset: AssetView) -> int:
+        return asset_clock(asset, g.now)
+
+    return {"here": here, "VERDICTS": report.VERDICTS, "clock": clock, "caveats": _caveats}
 
 
 @pages.get("/")
@@ -70,6 +73,7 @@ def inbox() -> str:
         waiting=sum(not (alert.acknowledged or alert.shelved) for _, alert in alerts),
         verdicts=verdicts,
         states=Counter(asset.state for asset in assets),
+        weakened=Counter(caveat for asset in assets for caveat in _caveats(asset)),
     )
 
 
@@ -82,38 +86,81 @@ def fleet() -> str:
         if (wanted.lower() in asset.name.lower() or fnmatchcase(asset.name.lower(), wanted.lower()))
         and (not group or group in g.settings.groups_of(asset.name))
     ]
-    states = Counter(asset.state for asset in assets)
-    return render_template("fleet.html", assets=_page_of([a for a in assets if state in ("", a.state)]), states=states)
+    states = Counter(word for asset in assets for word in (asset.state, *_caveats(asset)))
+    shown = _page_of([asset for asset in assets if state in ("", asset.state, *_caveats(asset))])
+    return render_template("fleet.html", assets=shown, states=states)
 
 
 @pages.get("/alerts/<id>")
 def alert(id: str) -> str:
     life, settings = _life(id), g.settings
-    asset, own = _asset(life.asset), settings.for_asset(life.asset)
+    asset = _asset(life.asset)
     log, labels = list(read_alerts(settings.state_path, asset=life.asset)), Labels(settings.state_path).of(life.asset)
     events = [(entry.time, entry.message) for entry in log if entry.message["id"] == id]
     told = [message for _, message in events if message["event"] in ("raised", "escalated")][-1]
+    every = lives(log)
     earlier = [
         (one, verdict_of(one, labels))
-        for one in reversed(lives(log))
+        for one in reversed(every)
         if one.raised < life.raised and (set(one.sensors) & set(life.sensors) or one.sensors == life.sensors)
     ]
     verdict, shelf = verdict_of(life, labels), events[-1][1]["shelved_until"]
-    choices = {kind: labelling.consequence(kind, own) for kind in SUITED[life.kind]}
+    standing = next((one for one in asset.alerts if one.id == id), None)
+    joined = _joined(asset, standing, every)
     return render_template(
         "alert.html",
         life=life,
         asset=asset,
-        open=next((one for one in asset.alerts if one.id == id), None),
+        open=standing,
+        others=[one for one in asset.alerts if one.id != id],
         evidence=told["sensors"],
+        joined=joined,
+        growth=_growth(told["sensors"], asset) if standing and life.kind == "anomaly" else None,
         latest={sensor.name: sensor for sensor in asset.sensors},
         shelf=shelf and parse_time(shelf),
         events=events,
         earlier=earlier,
         verdict=verdict,
         effect=effects().of(settings, asset),
-        choices=choices | ({"normal": _FORECAST_NORMAL} if life.kind == "forecast" else {}),
+        choices=_consequences(life, [sensor.name for sensor in joined]),
     )
+
+
+def _joined(asset: AssetView, alert: OpenAlert | None, every: Sequence[Life]) -> list[SensorView]:
+    """A sensor that strays soon after another joins its alert with no message, and a verdict is about it too.
+
+    Beside a second cause, the daemon's view does not say which one it joined.
+    """
+    if alert is None or [one for one in asset.alerts if one.kind == "anomaly"] != [alert]:
+        return []
+    decided = (asset.last_reading or 0) - 2 * g.settings.for_asset(
+        asset.name
+    ).step  # The view's sensors are as of then.
+    named = {name for one in every if one.cleared is None or one.cleared >= decided for name in one.sensors}
+    return [sensor for sensor in asset.sensors if sensor.share and sensor.name not in named]
+
+
+def _growth(evidence: list[dict[str, Any]], asset: AssetView) -> tuple[SensorView, float, float] | None:
+    """The first sensor with its deviation then and now, if that has doubled: wear grows, and a new normal does not."""
+    sensor = next((one for one in asset.sensors if evidence and one.name == evidence[0]["name"]), None)
+    if sensor is None or sensor.observed is None or sensor.expected is None:
+        return None
+    then = evidence[0]
+    before = 0 if None in (then["observed"], then["expected"]) else then["observed"] - then["expected"]
+    present = sensor.observed - sensor.expected
+    return (sensor, before, present) if before and present / before >= 2 else None
+
+
+def _consequences(life: Life, joined: Sequence[str]) -> dict[Kind, str]:
+    """What each verdict would do to this alert."""
+    own = g.settings.for_asset(life.asset)
+    texts = {kind: labelling.consequence(kind, own) for kind in SUITED[life.kind]}
+    if "normal" in texts:
+        fate = "This alert ends." if life.kind == "anomaly" else "This alert stands while the limit is still ahead."
+        allows = f"From now on {listed([*life.sensors, *joined], 6)} may go this far and count as normal."
+        sentences = fate * (life.cleared is None), allows, "Be sure that it is not wear."
+        texts["normal"] = " ".join(filter(None, (*sentences, effects().hindrance(g.settings, life.asset))))
+    return texts
 
 
 @pages.get("/asset")
@@ -167,6 +214,16 @@ def period_report() -> str:
     found = report.compile_report(g.settings, g.status, period, g.now)
     sections = report.sections(found, g.zone, linked=True)
     return render_template("report.html", period=period, facts=report.facts(found), sections=sections)
+
+
+def _caveats(asset: AssetView) -> list[str]:
+    """Why an asset that is watched may yet miss a fault."""
+    applies = {
+        "unfamiliar": asset.unfamiliar and asset.score is not None,
+        f"{asset.verdict}_model": asset.verdict in ("thin", "dull"),
+        "refused_model": asset.model and asset.model_refused,
+    }
+    return [word for word, holds in applies.items() if holds]
 
 
 def _life(id: str) -> Life:

@@ -12,7 +12,7 @@ from daemon.operator.log import Life
 from forefault.errors import ModelError
 from forefault.history import History
 from forefault.labels import Labels
-from forefault.pipeline.alerts.wording import Wording
+from forefault.pipeline.alerts.wording import Wording, listed
 from forefault.pipeline.detector import Decisions
 from forefault.pipeline.resampling import finest_period
 from forefault.readings import Readings
@@ -89,26 +89,42 @@ class Trends:
                     self._extremes[name].append(np.stack([shown.times[firsts].repeat(2), own])[:, ~np.isnan(own)])
             yield chunk
 
+    def unfamiliar(self) -> tuple[list[Shape], str]:
+        """A bar over each window or more in which conditions were outside those of training, and its key."""
+        outside, times = self.decisions.unfamiliar, self.decisions.times
+        runs = np.flatnonzero(np.diff(outside.any(axis=1), prepend=False, append=False)).reshape(-1, 2).tolist()
+        spans = [(int(times[first]) - self._own.step, int(times[end - 1])) for first, end in runs]
+        if not (spans := [span for span in spans if span[1] - span[0] >= self._own.window]):
+            return [], ""
+        counts = dict(zip(self.decisions.sensors, outside.sum(axis=0).tolist(), strict=True))
+        names = sorted(filter(counts.get, counts), key=lambda name: (name not in self.context, -counts[name]))
+        shapes = [charts.band(*span, charts.GREY, 0.7) | {"y0": 0.97} for span in spans[-100:]]
+        return shapes, f" Bar on top: training had not seen such values of {listed(names)}, so limits were wider."
+
     def sensor(self, name: str, shapes: Sequence[Shape], height: int = 190) -> Chart:
         times, values = np.concatenate([np.empty((2, 0)), *self._extremes.get(name, ())], axis=1)
         if len(self.decisions) and name in self.decisions.sensors and name not in self.context:
             traces = charts.against_expected(self.decisions, self.decisions.sensors.index(name))
-            faint = charts.line("readings", times.astype(np.int64), values, "#b8c4d6", width=1)
+            faint = charts.line("readings", times.astype(np.int64), values, "#9db0cc", width=1)
             traces.insert(0, faint | {"showlegend": False})
         else:
             traces = [charts.line("readings", times.astype(np.int64), values)]
         own = self._own.sensor(name)
-        limits = [charts.level(limit, "limit") for limit in (own.low_limit, own.high_limit) if limit is not None]
+        sides = ((own.low_limit, "above"), (own.high_limit, "below"))
+        limits = [charts.level(limit, "limit", side=side) for limit, side in sides if limit is not None]
         pace = float(np.median(np.diff(times[::2]))) if len(times) > 2 else 0
         return self._chart(name, name, traces, [*shapes, *limits], height, pace)
 
-    def deviation(self, name: str, shapes: Sequence[Shape]) -> list[Chart]:
-        if name not in self.decisions.sensors or not len(decisions := self.decisions):
+    def deviation(self, name: str, shapes: Sequence[Shape], height: int = 190) -> list[Chart]:
+        if name not in self.decisions.sensors or name in self.context or not len(decisions := self.decisions):
             return []
         times, column = decisions.times, decisions.sensors.index(name)
-        normal = charts.around("normal", times, np.zeros(len(times)), decisions.tolerance[:, column])
-        line = charts.line("deviation", times, (decisions.observed - decisions.expected)[:, column])
-        return [self._chart(f"{name} minus expected", name, [normal, line], shapes, 190)]
+        deviation = (decisions.observed - decisions.expected)[:, column]
+        normal = charts.around(
+            "normal", times, np.where(np.isnan(deviation), np.nan, 0), decisions.tolerance[:, column]
+        )
+        line = charts.line("deviation", times, deviation)
+        return [self._chart(f"{name} minus expected", name, [normal, line], shapes, height)]
 
     def score(self, shapes: Sequence[Shape]) -> list[Chart]:
         line, threshold = charts.line("score", self.decisions.times, self.decisions.score), self._own.threshold
@@ -136,14 +152,27 @@ def of_alert(settings: Settings, life: Life, present: int) -> list[Section]:
     if not trends.sensors:
         return [Section("Readings", ["History has no readings from the time of this alert."])]
     shapes = [charts.band(life.since, max(min(end, last), life.since), opacity=0.08), charts.mark(life.raised, "alert")]
+    bars, unfamiliar = trends.unfamiliar()
+    shapes += bars
     blamed = list(life.sensors) or trends.sensors[:1]
-    first, *others = ([trends.sensor(name, shapes, 240), *trends.deviation(name, shapes)] for name in blamed)
+    if life.kind == "anomaly":  # Those that joined it with no message, or have an alert of their own.
+        during = trends.decisions[(trends.decisions.times >= life.raised) & (trends.decisions.times < end + own.step)]
+        off = [name for column, name in enumerate(during.sensors) if during.blamed[:, column].any()]
+        blamed += [name for name in off if name not in blamed]
+    first = [trends.sensor(blamed[0], shapes, 240), *trends.deviation(blamed[0], shapes)]
+    others = [
+        chart
+        for name in blamed[1:_MOST_AROUND]
+        for chart in (trends.sensor(name, shapes, _SMALL), *trends.deviation(name, shapes, _SMALL))
+    ]
     rest = sorted((name for name in trends.sensors if name not in blamed), key=lambda name: name not in trends.context)
     around = [trends.sensor(name, shapes, _SMALL) for name in rest[:_MOST_AROUND]]
-    hint = [f"The first are context, which is never blamed: {', '.join(trends.context)}."] * bool(trends.context)
+    hint = [f"Context, which informs the model and is never blamed: {listed(trends.context, 6)}."] * bool(
+        trends.context
+    )
     sections = [
-        Section("Observed against expected" if len(first) > 1 else "Readings", [*first, trends.note]),
-        Section("Also to blame", [chart for pair in others for chart in pair], 2),
+        Section("Observed against expected" if len(first) > 1 else "Readings", [*first, trends.note + unfamiliar]),
+        Section("Also off in that time", others, 2),
         Section("What else was going on", around and [*hint, *around], 2),
     ]
     return [section for section in sections if section.parts]
@@ -159,9 +188,12 @@ def of_period(settings: Settings, asset: str, period: Period, sensor: str | None
         colour = charts.GREEN if label.kind == "normal" else charts.INK
         shapes.append(charts.band(label.start, label.end, colour, 0.6) | {"y1": 0.03})
         shapes.append(charts.mark(max(label.start, start), label.kind, colour))
+    bars, unfamiliar = trends.unfamiliar()
+    shapes += bars
     names = [sensor] if sensor in trends.sensors else trends.sensors[:_MOST_SENSORS]
     more = f" Sensors shown: {len(names)} of {len(trends.sensors)}." * (len(names) < len(trends.sensors))
     parts = [*trends.score(shapes), *(trends.sensor(name, shapes) for name in names)]
     parts += trends.deviation(names[0], shapes) if len(names) == 1 else []
-    first = Section("History", [parts[0], f"Shaded: an alert stood. Bar: a label. {trends.note}{more}"])
+    key = f"Shaded: an alert stood. Bar below: a label.{unfamiliar} {trends.note}{more}"
+    first = Section("History", [parts[0], key])
     return [first, Section("Sensors", parts[1:])] if parts[1:] else [first]

@@ -66,9 +66,9 @@ def _trace(story: Story, scores: dict[int, float], state: Status) -> Text:
     for moment, score in scores.items():
         place = (moment - story.start) * _TRACE // (story.failure - story.start)
         peaks[place] = max(score, peaks.get(place, score))
-    trace = Text()
+    trace, peak = Text(), None
     for place in range(max(peaks, default=-1) + 1):
-        if (peak := peaks.get(place)) is None:
+        if (peak := peaks.get(place, peak)) is None:  # A retained state stands until the next.
             trace.append(" ")
             continue
         height = int(np.clip(peak / state.threshold * len(_BARS) / 2, 0, len(_BARS) - 1))

@@ -18,37 +18,42 @@ from daemon.replay import messages_of, publishing
 from forefault.errors import ForefaultError
 from forefault.readings import Readings
 from forefault.settings import load_settings
-from forefault.simulation import BearingFailure, pump, with_offset, write_csv
+from forefault.simulation import START, BearingFailure, pump, with_offset, write_csv
 from forefault.times import DAY, HOUR, MINUTE, WEEK, now
 
 PAST = 3 * DAY  # Streamed at once, so that there is history to look at.
+_OPENED = START + WEEK + PAST
 _ACCOUNT = "demo"
 _INVITATION = """
 Open {address} and sign in as {account}, with the password {password}
 
   pump-3  has a bearing that is failing. Look at the evidence, and call it a real fault.
-  pump-2  runs warmer since a sound cover was fitted. Call it normal, and its alert ends.
+  pump-2  runs warmer since a sound cover was fitted. Call that normal, and its alert ends.
+          Its flow meter has slipped too, which has an alert of its own: an instrument fault.
   pump-1  is healthy, and pump-4 is new and still learning.
 
 Then see the report. Ctrl-C ends the demo."""
 
 
 def _readings(start: int, end: int, opened: int) -> dict[str, Readings]:
-    """What the pumps send in a period, for a demo that was `opened` at some time."""
-    bearing = BearingFailure(opened - 4 * HOUR, opened + 6 * HOUR, repaired=opened + 7 * HOUR)
-    pumps = plant(start, end - start, MINUTE, bearing)
-    pumps[FAILING] = with_offset(pumps[FAILING], "vibration", 0.8, opened - 50 * HOUR, opened - 49 * HOUR)
-    pumps["pump-2"] = with_offset(pumps["pump-2"], "bearing_temp", 7, opened - 3 * HOUR)
-    return pumps | {"pump-4": pump(end - start, seed=4, start=start).between(opened - 2 * DAY, None)}
+    """What the pumps send in a period. Whenever the demo is `opened`, only the times differ."""
+    shift, duration = opened - _OPENED, end - start
+    bearing = BearingFailure(_OPENED - 4 * HOUR, _OPENED + 6 * HOUR, repaired=_OPENED + 7 * HOUR)
+    pumps = plant(start - shift, duration, MINUTE, bearing)
+    pumps[FAILING] = with_offset(pumps[FAILING], "vibration", 0.8, _OPENED - 50 * HOUR, _OPENED - 49 * HOUR)
+    pumps["pump-2"] = with_offset(pumps["pump-2"], "bearing_temp", 9, _OPENED - 14 * HOUR)
+    pumps["pump-2"] = with_offset(pumps["pump-2"], "flow", -12, _OPENED - 3 * HOUR)
+    pumps["pump-4"] = pump(duration, seed=4, start=start - shift).between(_OPENED - 2 * DAY, None)
+    return {name: Readings(own.sensors, own.times + shift, own.values) for name, own in pumps.items()}
 
 
 def run_tour(folder: Path, overrides: Sequence[str]) -> None:
     stage, opened, password = Stage(folder, overrides), now() // MINUTE * MINUTE, secrets.token_hex(6)
-    normal = plant(opened - PAST - WEEK, WEEK, MINUTE)
+    normal = _readings(opened - PAST - WEEK, opened - PAST, opened)
     with stage.cleared(PUMPS, normal[FAILING].sensors), EmbeddedBroker() as port:
         click.echo(f"Training on a healthy week of {len(PUMPS)} simulated pumps.")
-        for name, readings in normal.items():
-            write_csv(readings, folder / "normal" / f"{name}.csv")
+        for name in PUMPS:
+            write_csv(normal[name], folder / "normal" / f"{name}.csv")
         stage.run("train", "normal")
         Accounts(folder / "state").set(_ACCOUNT, "operator", password)
         with socket.create_server((HOST, 0)) as free:

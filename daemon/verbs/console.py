@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -88,6 +89,8 @@ def report(settings: Settings, start: str | None, end: str | None, out: Path | N
     from forefault.display import local_time
     from lstm_model.reports.page import as_text, write_page
 
+    gc.disable()  # A year's alerts are many objects and no cycles.
+    click.get_current_context().call_on_close(gc.enable)
     moment, zone = now(), settings.timezone
     until = moment_option(end, settings, "--until", moment) or moment
     since = moment_option(start, settings, "--from", moment) or report.last_month(until, zone)

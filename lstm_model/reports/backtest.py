@@ -170,6 +170,8 @@ def _sensors(backtest: Backtest, shown: Decisions, gap: int) -> Section:
         sides = ((own.low_limit, "above"), (own.high_limit, "below"))
         limits = [charts.level(limit, "limit", side=side) for limit, side in sides if limit is not None]
         traces = charts.against_expected(shown, column)
+        if not np.nan_to_num(shown.scores[:, column]).any():  # Context, of which nothing is expected.
+            traces = traces[-1:]
         layout = {"shapes": _bands(backtest, about.get(name, [])) + limits, "showlegend": True}
         parts.append(Chart(f"{name} ({unit})" if unit else name, traces, layout, 190, timeline=True, gap=gap))
     hint = "The most to blame comes first. Shaded: an alert names this sensor."

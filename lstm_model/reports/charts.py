@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import numpy as np
-
 from forefault.pipeline.detector import Decisions
 
 Trace = dict[str, Any]
@@ -43,11 +41,9 @@ def line(name: str, x: Any, y: Any, colour: str = BLUE, **style: Any) -> Trace:
 
 
 def against_expected(decisions: Decisions, column: int) -> list[Trace]:
-    """One sensor as observed, and for one that is scored, as expected, within the band of normal."""
+    """One sensor as observed, and as expected, within the band of normal."""
     times, expected = decisions.times, decisions.expected[:, column]
     observed = line("observed", times, decisions.observed[:, column])
-    if not np.nan_to_num(decisions.scores[:, column]).any():
-        return [observed]
     normal = around("normal", times, expected, decisions.tolerance[:, column])
     return [normal, line("expected", times, expected, ORANGE, width=1.2, dash="3px,2px"), observed]
 

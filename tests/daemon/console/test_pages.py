@@ -7,14 +7,14 @@ from urllib.parse import urlencode
 import numpy as np
 import pytest
 
-from daemon.observe.view import AssetView, OpenAlert
+from daemon.observe.view import AssetView, OpenAlert, SensorView
 from daemon.store import requests
 from daemon.store.writer import open_store
 from forefault.history import HistoryWriter
 from forefault.labels import Label, Labels
 from forefault.pipeline.messages import SensorEvidence, encode
 from forefault.settings.assets import HistorySettings
-from forefault.simulation import START, pump, with_value
+from forefault.simulation import START, pump, with_offset, with_value
 from forefault.times import DAY, HOUR, format_time
 from lstm_model.versions import ModelStore
 from tests.support.console import Visitor, alert, words
@@ -89,6 +89,49 @@ def test_an_alerts_page_tells_how_earlier_ones_on_its_sensor_ended_in_local_time
     assert "78.4 °C expected 64.1" in page and "Low flow" not in page
 
 
+def test_an_asset_that_is_watched_with_wide_limits_is_marked_and_can_be_found(state, store):
+    show(store, "a-fit", score=1, model="v1", verdict="fit")
+    show(store, "a-hot", score=1, model="v1", verdict="fit", unfamiliar=True)
+    show(store, "a-new", score=1, model="v1", verdict="thin")
+    get = Visitor(state).get
+    assert re.search("wider limits: 1 asset .* too little data: 1 asset", words(get("/")))
+    for caveat, listed in (("unfamiliar", "a-hot normal unfamiliar"), ("thin_model", "a-new normal thin model")):
+        assert f"1 asset {listed}" in words(get(f"/fleet?state={caveat}"))
+
+
+def test_an_alerts_page_says_what_has_grown_and_what_normal_would_allow(state, store):
+    hot = OpenAlert("a", "anomaly", "warning", START, "Hot.", sensors=("bearing_temp",))
+    slow = OpenAlert("b", "anomaly", "warning", START, "Low flow.", sensors=("flow",))
+    log(store, alert("pump", "a", START))
+    visitor = Visitor(state)
+
+    def page(heat, *alerts):
+        sensors = SensorView("bearing_temp", "°C", heat, 60, 0.7), SensorView("vibration", None, 3, 2, 0.3)
+        show(store, "pump", "alerting", *alerts, score=5, sensors=(*sensors, SensorView("speed", None, 9, 9, 0)))
+        return words(visitor.get("/alerts/a"))
+
+    alone = page(90, hot)
+    assert "off by 14.3 °C at the alert, and is off by 30.0 °C now" in alone
+    assert "From now on bearing_temp and vibration may go this far" in alone
+    beside = page(75, hot, slow)
+    assert "growing" not in beside and "From now on bearing_temp may go this far" in beside
+    assert re.search("Also open on pump .* Low flow", beside)
+
+
+def test_normal_says_beforehand_that_a_rollback_or_an_overhaul_holds_it_up(state, store):
+    give_models(state, "pump", "pump")
+    log(store, alert("pump", "a", START))
+    visitor = Visitor(state).sign_in()
+    assert "waits" not in words(visitor.get("/alerts/a"))
+    visitor.post("/act/rollback", asset="pump", version="v1")
+    assert "A rollback holds, so it waits" in words(visitor.get("/alerts/a"))
+    with closing(HistoryWriter(state, HistorySettings())) as history:
+        history.add("pump", pump(HOUR, start=START + 30 * DAY))
+        history.flush()
+    Labels(state).add("pump", Label(kind="overhaul", start=START + 30 * DAY, end=START + 30 * DAY))
+    assert words(visitor.get("/alerts/a")).count("until a new baseline is learned") == 2
+
+
 def test_names_and_notes_stay_text_on_every_page(state, store):
     sensors = (SensorEvidence(MARKUP, 1, 2, MARKUP, 1),)
     log(store, *(alert(MARKUP, id, START + n, sensors=sensors, note=MARKUP, by=MARKUP) for n, id in enumerate("ab")))
@@ -126,7 +169,7 @@ def test_rollback_and_the_end_of_its_hold_are_the_verbs_and_are_logged(state, st
     show(store, "pump", model="v2")
     visitor = Visitor(state).sign_in()
     page = words(visitor.get("/asset?name=pump"))
-    assert re.search(r"bearing_temp too high \+[\d.]+ \+[\d.]+ good", page) and "Roll back to v1" in page
+    assert re.search(r"bearing_temp too high \+[\d.]+ \+[\d.]+ vibration", page) and "Roll back to v1" in page
     assert "End the hold" in visitor.act("rollback", asset="pump", version="v1", next="/asset?name=pump")
     assert json.loads(cli("models", "list", "--json").stdout)["assets"][0]["held"]
     assert "no model version v9" in visitor.act("promote", asset="pump", version="v9")
@@ -155,6 +198,20 @@ def test_a_sensors_alert_cannot_be_called_a_fault_of_the_machine(state, store):
     assert re.findall(r'id="verdict-(\w+)', visitor.get("/alerts/a").text) == ["instrument"]
     assert "cannot be called faulty" in visitor.act("label", asset="pump", alert="a", kind="faulty")
     assert "Verdict: instrument" in visitor.act("label", asset="pump", alert="a", kind="instrument", next="/alerts/a")
+
+
+def test_the_charts_mark_unfamiliar_conditions(state, store):
+    give_models(state, "pump")
+    with closing(HistoryWriter(state, HistorySettings())) as history:
+        history.add("pump", with_offset(pump(DAY, start=START + 30 * DAY), "speed", 2000, START + 30 * DAY + 18 * HOUR))
+        history.flush()
+    show(store, "pump")
+    get = Visitor(state).get
+    for hours, marked in ((12, False), (24, True)):
+        query = {"name": "pump", "last": "10h", "end": format_time(START + 30 * DAY + hours * HOUR)}
+        reply = get("/charts", query_string=query).json
+        assert ("training had not seen such values of speed" in reply["parts"][0]) == marked
+        assert any(shape["y0"] == 0.97 for shape in reply["data"]["charts"][0]["layout"]["shapes"]) == marked
 
 
 def test_a_long_period_shows_every_spike_of_the_readings_alone(state, store):

@@ -94,7 +94,7 @@ def test_demo_with_the_console_leaves_a_plant_to_click_through(tmp_path):
                 filter(None, (re.match(r"Open (\S+) .* (\S+)$", said) for said in demo.stdout))
             ).groups()
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as inbox:
-                assert set(re.findall(r"<b>(pump-\d)</b>", inbox.read().decode())) == {"pump-2", "pump-3"}
+                assert sorted(re.findall(r"<b>pump-(\d)</b>", inbox.read().decode())) == ["2", "2", "3"]
             assert Accounts(tmp_path / "state").sign_in("demo", password, HOUR)
         finally:
             demo.send_signal(signal.SIGINT)
