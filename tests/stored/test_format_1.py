@@ -1,10 +1,7 @@
 """A state folder that the first release wrote opens whole. If this fails, change the code, never the folder."""
 
 import json
-import shutil
 from pathlib import Path
-
-import pytest
 
 from forefault.history import History, last_refresh
 from forefault.readings import Readings
@@ -16,12 +13,6 @@ from tests.support.pumps import LIVE, as_messages
 
 STORED = Path(__file__).with_name("format-1")
 FILED, JOURNALLED = 78 * 12 - 3, 1  # Lines of readings.
-
-
-@pytest.fixture
-def state(tmp_path):
-    # With new file times, so that retention takes nothing however old the checkout is.
-    return shutil.copytree(STORED, tmp_path / "state", copy_function=shutil.copy)
 
 
 def test_every_verb_reads_what_was_stored(state, cli):

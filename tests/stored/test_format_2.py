@@ -1,10 +1,7 @@
 """A state folder that 0.2.0 wrote opens whole. If this fails, change the code, never the folder."""
 
 import json
-import shutil
 from pathlib import Path
-
-import pytest
 
 from daemon.console.accounts import Accounts
 from forefault.history import History
@@ -19,12 +16,6 @@ from tests.support.recipients import webhook
 
 STORED = Path(__file__).with_name("format-2")
 FILED, JOURNALLED = 84 * 12 - 3, 1  # Lines of readings.
-
-
-@pytest.fixture
-def state(tmp_path):
-    # With new file times, so that retention takes nothing however old the checkout is.
-    return shutil.copytree(STORED, tmp_path / "state", copy_function=shutil.copy)
 
 
 def test_every_verb_reads_what_was_stored(state, cli):
