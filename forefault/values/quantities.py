@@ -33,6 +33,7 @@ _HOT_PART = _any_of(
 _FOULING = _any_of("filter* strainer*")
 _DROP = _any_of("dp pd pdt drop diff* delta")
 _EMISSION = _any_of("nox sox so_2 smoke soot opacity leak* wear particle* debris")
+_TROUBLE = _any_of("fault* alarm* alm trip tripped fail* overload* stoerung* störung*")
 _SUPPLY = _any_of("oil* lube*")
 _PRESSURE = _any_of("*press *pressure* pres prs pt p")
 _LEVEL = _any_of("level lvl")
@@ -118,6 +119,8 @@ class Quantity:
         if self.is_temperature:
             return "high" if self._says(_HOT_PART) else "both"
         if self._says(_EMISSION) or self._words == "co" or (self._says(_FOULING) and self._says(_DROP)):
+            return "high"
+        if self._says(_TROUBLE) and not (self._is_measurement or self._says(_NOT_A_LEVEL)):
             return "high"
         if self._says(_SUPPLY) and self._says(_PRESSURE, _LEVEL) and not self._says(_DROP, _NOT_A_LEVEL):
             return "low"

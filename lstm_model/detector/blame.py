@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from forefault.readings import Flags, Floats, Times
+from forefault.readings import Flags, Floats
 from lstm_model.detector.channels import CREEP, OFFSET, STEP, Limits
+from lstm_model.detector.expectation import Expectation
 from lstm_model.detector.inputs import clipped
 
 SUSPECT = 0.6
@@ -28,9 +29,10 @@ _MOVED = 0.25  # Of the limit. A standing offset is corrected when it is this fa
 
 
 class Blame:
-    def __init__(self, limits: Limits, signature: Floats, sensor: Times, watched: Flags, harm: Floats) -> None:
+    def __init__(self, limits: Limits, expectation: Expectation, watched: Flags, harm: Floats) -> None:
         """`harm` is 1 for a sensor whose high readings matter, -1 for low ones, and otherwise 0."""
-        sensors = len(watched)
+        sensors, signature, sensor = len(watched), expectation.trust.signature, expectation.views.sensor
+        self.transient = expectation.linear.transient()
         self._watched, self._harm, self._signature = watched, harm, signature[:, :sensors]
         self._spill = signature * (sensor != np.arange(sensors)[:, None])
         self._limit, self._weight = limits.level[:, :sensors], 1 / limits.level_sigma[:, :sensors]
@@ -70,6 +72,9 @@ class Blame:
         own[each, channel] = np.where(np.abs(fitted) > np.abs(own[each, channel]), fitted, own[each, channel])
         spilled = np.zeros(level.shape)
         spilled[lines] = own[:, :, None] * self._spill[source][:, None] * shrunk
+        # While the source's offset is new, its past tells the others something else than its present.
+        slack = np.abs(own[:, :CREEP, None]) * self.transient[source][:, None] * shrunk[:, :CREEP]
+        spilled[lines, :CREEP] += clipped(level[lines, :CREEP] - spilled[lines, :CREEP], -slack, slack)
         return spilled
 
     def next_offsets(self, level: Floats, shares: Floats, offsets: Floats, release: float) -> tuple[int, Floats] | None:

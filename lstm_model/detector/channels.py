@@ -62,6 +62,8 @@ class DetectorState(TypedDict):
     surprises: Floats  # [noise's span, surprises, sensors]
     drift: Floats  # [views]
     offsets: Floats  # [sensors]: standing deviations, which are taken out of the inputs
+    doubt: Floats  # [views]: how far a change of those may put an expected value out, while it is in the lookback,
+    doubt_until: Floats  # [1]: which is up to this count
 
 
 class Evidence(NamedTuple):
@@ -101,6 +103,8 @@ class Channels:
             surprises=np.zeros((self.surprise_spans.max(), len(SURPRISES), sensors)),
             drift=np.zeros(views),
             offsets=np.zeros(sensors),
+            doubt=np.zeros(views),
+            doubt_until=np.zeros(1),
         )
 
     def window_ends(self, state: DetectorState) -> slice:

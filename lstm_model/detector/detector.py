@@ -23,6 +23,7 @@ SIGMAS_AT_LIMIT = 3.0
 _LINEAR_UP_TO = 2.0  # Times the limit. Beyond it the score grows with the logarithm.
 _HIGHEST_SCORE = 60.0
 _UNFAMILIAR = 0.5  # Standard deviations outside the range of training.
+_DOUBT = 2.0  # Times the transient that a change of a standing offset can give, which then stays under half a limit.
 _ROUNDING = 1e-9
 _VALUES_A_PIECE = 2_000_000
 HARM = {"high": 1.0, "low": -1.0, "both": 0.0, "context": 0.0}
@@ -102,6 +103,9 @@ class ModelDetector:
             bounds = ends[:, None] - self._edges[1:]
             spans[:, 1:][sums.patchy(bounds[:, 1:], bounds[:, :-1])] = np.nan
         residuals = model.expectation.residuals(spans - offsets, empty, times, self._context)
+        if (doubtful := int(state["doubt_until"][0] - state["count"][0])) > 0:
+            room = model.expectation.trust.room
+            residuals.weight[:doubtful] *= room / np.hypot(room, state["doubt"])
         # Uncertainty is no evidence of a fault, nor of recovery from one that stands.
         standing = offsets[self._sensor]
         deviation = residuals.value - state["drift"] + standing
@@ -122,6 +126,9 @@ class ModelDetector:
         if state["offsets"] is not offsets:  # The others' latest residuals hold a spill that the inputs no longer have.
             others = (state["offsets"] == offsets)[self._sensor]
             state["recent"][:, others] = level[count - 1, OFFSET, others]
+            doubt = _DOUBT * np.abs(state["offsets"] - offsets) @ self._blame.transient
+            state["doubt"] = np.maximum(doubt, state["doubt"] * (doubtful > count))
+            state["doubt_until"] = state["count"] + self._edges[-1] // self._step
 
         surprise = self._own_surprises(evidence)
         if spilled is not None:
@@ -234,7 +241,7 @@ class ModelDetector:
 
     @cached_property
     def _blame(self) -> Blame:
-        return Blame(self._limits, self._model.expectation.trust.signature, self._sensor, self._watched, self._harm)
+        return Blame(self._limits, self._model.expectation, self._watched, self._harm)
 
     @cached_property
     def _surprise_spill(self) -> tuple[Floats, Floats]:

@@ -52,6 +52,11 @@ class LinearPath:
         """[sensors, views]: the residuals that a lasting offset of 1 in each sensor gives."""
         return self.weights.reshape(len(self.edges) - 1, -1, len(self.bias)).sum(axis=0)
 
+    def transient(self) -> Floats:
+        """[sensors, views]: how far from that they can be while the offset is newer than the lookback."""
+        older = self.weights.reshape(len(self.edges) - 1, -1, len(self.bias))[:0:-1]
+        return np.abs(older.cumsum(axis=0)).max(axis=0)
+
 
 @dataclass(frozen=True, slots=True)
 class Trust:

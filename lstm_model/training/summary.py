@@ -16,7 +16,7 @@ from lstm_model.grades import SensorGrade
 from lstm_model.model import Model
 from lstm_model.training.findings import training_findings
 
-_TITLES = ("sensor", "role", "data", "usable", "gaps", "notices", "as wear", "notes")
+_TITLES = ("sensor", "role", "data", "usable", "gaps", "quickly", "in time", "notes")
 
 
 def as_text(asset: str, model: Model, settings: AssetSettings, duplicates: int) -> str:
@@ -37,6 +37,7 @@ def as_text(asset: str, model: Model, settings: AssetSettings, duplicates: int) 
     if model.expectation.networks:
         helped = f", and sharpens {listed(_helped(model), 6)}" if _helped(model) else ""
         lines.append(f"  The {model.description.settings.architecture} gives each sensor's σ{helped}.")
+    lines.append("  Each sensor's role, the state of its data, and the least offset that it notices:")
     cells = [_cells(grade, settings.sensor(grade.name).unit or model.units.get(grade.name)) for grade in grades.sensors]
     verdict = [f"  Verdict: {grades.verdict}.", *(f"    {advice}" for advice in grades.advice)]
     return "\n".join([*map(printable, lines), textwrap.indent(table(_TITLES, cells), "  "), *map(printable, verdict)])

@@ -83,9 +83,7 @@ def _usable(data: Survey, readings: Readings, settings: AssetSettings) -> Survey
     present = ~np.isnan(values)
     _require_enough(present.any(axis=1), layout, settings)
     raw = {name: readings.values[:, readings.sensors.index(name)] for name in layout.names}
-    kinds = [
-        _kind(name, raw[name], readings.times, column) for name, column in zip(layout.names, values.T, strict=True)
-    ]
+    kinds = [_kind(s, raw[s.name], readings.times, column) for s, column in zip(layout.sensors, values.T, strict=True)]
     kept = np.array([use != "left out" for use, _ in kinds])
     for sensor in _too_patchy(present, kept):
         kept[sensor], kinds[sensor] = False, ("left out", "too often missing when the others report")
@@ -215,16 +213,16 @@ def _blank_wild(values: Floats) -> Times:
     return counts
 
 
-def _kind(name: str, raw: Floats, times: Times, column: Floats) -> tuple[Use, str | None]:
+def _kind(sensor: SensorProfile, raw: Floats, times: Times, column: Floats) -> tuple[Use, str | None]:
     raw, times, column = raw[np.isfinite(raw)], times[np.isfinite(raw)], column[~np.isnan(column)]
     if not len(column):
         return "left out", "no usable reading"
-    if is_bookkeeping(name) or _is_calendar(raw, times):
+    if is_bookkeeping(sensor.name) or _is_calendar(raw, times):
         return "left out", "bookkeeping, and no measurement"
     if ((raw == 0) | (raw == 1)).all() and raw.any():
         return "context", "an on/off flag"
     if np.ptp(column) <= 1e-12 * abs(column[0]):
-        if column[0] == 0:
+        if column[0] == 0 and sensor.role != "high":  # Any leak at all is news.
             return "context", "always 0, so it has no scale; set its min_deviation to watch it"
         return "scored", f"constant at {column[0]:g}"
     changes = np.diff(raw)

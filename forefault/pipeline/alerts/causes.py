@@ -27,6 +27,7 @@ from forefault.settings import AssetSettings
 _TOGETHER = 6  # A sensor that strays this soon after another has the same cause,
 _LATE = 14  # or this soon if it had been straying for long, since a small step takes a long span to show,
 _SLOWLY = 336  # or this soon if both strayed gradually: wear shows in vibration days before it does in heat.
+_SHOWS = 4  # A small step that gave a surprise takes this long to show as a level, and is not over meanwhile.
 _REMEMBERED = 16  # A member that comes back this soon belongs to its cause still.
 _RECURRING = 96  # Heat or vibration that is back this soon comes and goes,
 _RECURRING_CALM = 12  # and must then stay away for this long.
@@ -154,6 +155,9 @@ class Causes:
         # What came gradually and hovers at the limit is not over at the first dip. What was mended is.
         hovers = track.gradual and 0 < track.calm < _HOVERING * self._window
         hovers = hovers and (abs(track.deviation) > abs(track.first) / 3 or self._hands_over(name, decisions, line))
+        if column is not None and state.count - cause.joined <= _SHOWS * self._window:
+            now = decisions.observed[line, column] - decisions.expected[line, column]
+            track.calm *= not now * np.sign(track.first) > decisions.tolerance[line, column]
         if track.calm >= max(track.patience, alerts.clear_after) and not hovers:
             track.ended = cause.left[name] = state.count
             yield from self._leave(name, track, line)

@@ -182,3 +182,18 @@ def test_unfamiliar_load_widens_the_limits_and_an_extreme_reading_still_alerts()
     monitor.feed(storm)
     assert (monitor.status().state, monitor.status().unfamiliar) == ("normal", True)
     assert "Conditions are unfamiliar: speed is" in monitor.status().reason
+
+
+@pytest.mark.parametrize(("sensor", "offset"), [("pressure", 0.3), ("pressure", -1), ("flow", 10), ("flow", -30)])
+def test_neither_an_offset_nor_its_repair_is_blamed_on_another_sensor(model, day, sensor, offset):
+    result = backtest(model, with_offset(day, sensor, offset, FAULT, FAULT + 10 * HOUR))
+    assert [alert.event for alert in result.alerts if alert.event != "escalated"] == ["raised", "cleared"]
+    assert result.decisions.blamed.any(axis=0).tolist() == [name == sensor for name in day.sensors]
+
+
+@pytest.mark.parametrize(("name", "alerts"), [("seal_leak", 1), ("motor_fault", 1), ("valve_open", 0)])
+def test_sensor_that_was_always_zero_is_watched_if_its_name_means_trouble(name, alerts):
+    readings = pump(3 * DAY, start=LATER - 2 * DAY)
+    readings = with_sensors(readings, **{name: (readings.times > FAULT).astype(float)})
+    model = train_model(readings.between(None, LATER), settings(model={"architecture": "linear"}))
+    assert [alert.sensors[0].name for alert in raised(backtest(model, readings))] == [name] * alerts
