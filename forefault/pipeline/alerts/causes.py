@@ -157,7 +157,8 @@ class Causes:
         hovers = hovers and (abs(track.deviation) > abs(track.first) / 3 or self._hands_over(name, decisions, line))
         if column is not None and state.count - cause.joined <= _SHOWS * self._window:
             now = decisions.observed[line, column] - decisions.expected[line, column]
-            track.calm *= not now * np.sign(track.first) > decisions.tolerance[line, column]
+            if 3 * now * np.sign(track.first) > self._threshold * decisions.tolerance[line, column]:
+                track.calm = 0
         if track.calm >= max(track.patience, alerts.clear_after) and not hovers:
             track.ended = cause.left[name] = state.count
             yield from self._leave(name, track, line)
