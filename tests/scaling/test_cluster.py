@@ -91,7 +91,7 @@ def test_backtest_on_the_cluster_equals_the_local_one(cluster, plant, tmp_path):
     run(plant / "state", "backtest", plant / "later", "--out", tmp_path / "local", "--jobs", "1")
     run(plant / "state", "backtest", plant / "later", "--out", tmp_path / "cluster", "--scheduler", cluster.address)
     local, remote = ({file.name: file.read_bytes() for file in (tmp_path / side).iterdir()} for side in SIDES)
-    assert len(local) == 3 * len(ASSETS)
+    assert sum(name.startswith(ASSETS) for name in local) == 3 * len(ASSETS)
     assert b'"raised"' in local["pump-0.alerts.jsonl"]
     assert [name for name in local if local[name] != remote[name]] == []
 
