@@ -6,7 +6,7 @@ and the networks add what it misses and say how uncertain the sum is.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from forefault.readings import Flags, Floats, Times
 from lstm_model.detector.inputs import bounded, clipped, filled, time_of_day
 from lstm_model.detector.parameters import Parameters
 from lstm_model.networks import Ensemble
+from lstm_model.networks.inference import Inference, Singles, inference_of
 
 _WIDEST_INPUT = 5.0
 _NEWEST_CONTEXT = 8.0  # A set point that never moved in training is any number of σ out. That must not blind the rest.
@@ -84,6 +85,10 @@ class Expectation:
     trust: Trust
     networks: Ensemble | None
     parameters: Parameters
+    _inference: Inference | None = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_inference", self.networks and inference_of(self.networks))
 
     def residuals(self, spans: Floats, empty: Floats, times: Times, context: Flags) -> Residuals:
         """From `RunningSums.spans`, which this may change. NaN marks what is missing."""
@@ -105,11 +110,10 @@ class Expectation:
     def errors(self, spans: Floats, empty: Floats, times: Times) -> tuple[Floats, Floats]:
         """Each view's residual, and the log of the networks' σ for it. Nothing may be missing."""
         value = self.linear.residuals(spans, times)
-        if self.networks is None:
+        if self._inference is None:
             return value, np.zeros(value.shape)
-        with torch.inference_mode():
-            outputs = self.networks(*network_inputs(spans, empty, times, value, self.views, self.linear)).numpy()
-        correction, log_sigma = outputs.mean(axis=0, dtype=np.float64).transpose(2, 0, 1)
+        outputs = self._inference(*_inputs(spans, empty, times, value, self.views, self.linear))
+        correction, log_sigma = outputs.sum(axis=0, dtype=np.float64).transpose(2, 0, 1) / len(outputs)
         return value - self.trust.gain * self.linear.sigma * correction, log_sigma
 
     def _imputed(self, spans: Floats, missing: Flags) -> Floats:
@@ -135,11 +139,17 @@ def network_inputs(
     spans: Floats, empty: Floats, times: Times, residuals: Floats, views: Views, linear: LinearPath
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """The spans, oldest first; their clues; and the linear path's guess for each view."""
+    past, clues, guess = map(torch.from_numpy, _inputs(spans, empty, times, residuals, views, linear))
+    return past, clues, guess
+
+
+def _inputs(
+    spans: Floats, empty: Floats, times: Times, residuals: Floats, views: Views, linear: LinearPath
+) -> list[Singles]:
     clues = np.empty((*empty.shape, 3))
     clues[:, :, 0], clues[:, :, 1:] = empty[:, ::-1], time_of_day(times)[:, None]
     arrays = spans[:, ::-1], clues * linear.clues, spans[:, 0, views.sensor] - residuals
-    past, told, guess = (torch.from_numpy(bounded(array, _WIDEST_INPUT).astype(np.float32)) for array in arrays)
-    return past, told, guess
+    return [bounded(array, _WIDEST_INPUT).astype(np.float32) for array in arrays]
 
 
 def levels_of(spans: Floats) -> Floats:

@@ -51,10 +51,11 @@ class SpikeFilter:
         return np.where(spikes & (recent <= _LONE_SPIKES * self.reach), median, middle)
 
     def _delayed(self, rows: Floats) -> Floats:
-        delayed = np.concatenate([np.full((1, rows.shape[1]), np.nan), rows[:-1]])
+        # The first row stands in for those before it. No decision reads them, and a NaN would slow every one.
+        delayed = np.concatenate([rows[:1], rows[:-1]])
         for sensor in (self.reach > 1).nonzero()[0]:
             reach = self.reach[sensor]
-            delayed[:reach, sensor], delayed[reach:, sensor] = np.nan, rows[:-reach, sensor]
+            delayed[:reach, sensor], delayed[reach:, sensor] = rows[0, sensor], rows[:-reach, sensor]
         return delayed
 
 

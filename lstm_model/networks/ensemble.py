@@ -23,7 +23,7 @@ _ENCODERS: dict[str, Callable[[ModelSettings, int], Encoder]] = {
 }
 _ALL = slice(None)
 _CLUES = 3
-_WIDEST_LOG_SIGMA = 3.0
+WIDEST_LOG_SIGMA = 3.0
 
 
 class Ensemble(nn.Module):
@@ -99,4 +99,4 @@ class Ensemble(nn.Module):
 
 
 def _limited(outputs: Tensor) -> Tensor:
-    return torch.stack([outputs[..., 0], outputs[..., 1].clamp(-_WIDEST_LOG_SIGMA, _WIDEST_LOG_SIGMA)], dim=-1)
+    return torch.stack([outputs[..., 0], outputs[..., 1].clamp(-WIDEST_LOG_SIGMA, WIDEST_LOG_SIGMA)], dim=-1)

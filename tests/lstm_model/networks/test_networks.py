@@ -5,6 +5,7 @@ import torch
 from forefault.settings.assets import ModelSettings
 from lstm_model.networks import Ensemble
 from lstm_model.networks.base import WHOLE, Backprop
+from lstm_model.networks.inference import inference_of
 from lstm_model.workbench.activations import influence_by_age, replay, trace_layers
 
 RECURRENT = ["lstm", "gru", "bilstm", "lstm-attention"]
@@ -50,6 +51,19 @@ def test_an_answer_depends_on_its_own_past_alone_and_never_on_its_own_sensor(arc
     view = torch.tensor([0, 1, 2, 0, 1])
     asked = (part.expand(2, *part.shape) for part in (past, clues, guess[range(5), view], view))
     torch.testing.assert_close(networks.answer(*asked), together[:, range(5), view], atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("settings", [{"architecture": name} for name in NETWORKS] + [{"layers": 2}])
+@pytest.mark.parametrize("count", [1, 300])
+@torch.no_grad()
+def test_scoring_gives_the_answers_of_the_trained_networks(settings, count):
+    hidden, draw = np.array([[1, 0, 0], [0, 1, 1]]) > 0, torch.Generator().manual_seed(4)
+    networks = Ensemble(ModelSettings(width=8, **settings), 3, hidden, np.array([0, 1, 1, 0]))
+    for parameter in networks.parameters():
+        parameter.normal_(0, 0.5, generator=draw)
+    inputs = [torch.randn(count, *shape, generator=draw) for shape in ((5, 3), (5, 3), (4,))]
+    scored = inference_of(networks)(*(part.numpy() for part in inputs))
+    torch.testing.assert_close(torch.from_numpy(scored), networks(*inputs), atol=1e-4, rtol=0)
 
 
 def test_training_starts_from_orthogonal_weights_and_an_open_forget_gate():
