@@ -117,7 +117,7 @@ def _unfamiliar(monitor: Monitor) -> list[str]:
     return [
         f"{name} is {amount(name, value)} (training saw {figure(seen[0])} to {figure(seen[1])})"
         for name, value, outside in zip(latest.sensors, latest.observed[0], latest.unfamiliar[0], strict=True)
-        if outside and (seen := usual.get(name))
+        if outside and (seen := usual.get(name)) and not seen[0] <= value <= seen[1]
     ]
 
 

@@ -21,6 +21,7 @@ SUSPECT = 0.6
 # better a deviation that raises no alert must explain them than one that does.
 _INCUMBENT, _HARMLESS = 2.0, 1.5
 _CLEARLY = 4.0
+_NEARLY = 0.7
 _OWN_WEIGHT = (
     0.25  # A fault lowers the weight of the others and never its own, so a low weight speaks against a source.
 )
@@ -38,11 +39,14 @@ class Blame:
         self._limit, self._weight = limits.level[:, :sensors], 1 / limits.level_sigma[:, :sensors]
         self._least = self._limit.min(axis=0)
 
-    def spilled(self, level: Floats, shares: Floats, offsets: Floats, possible: Flags, weight: Floats) -> Floats | None:
+    def spilled(
+        self, level: Floats, shares: Floats, offsets: Floats, possible: Flags, weight: Floats, steps: Floats
+    ) -> Floats | None:
         """[decisions, levels, views]: what the likeliest source adds to the other sensors. None if all is quiet.
 
         `shares` are those of `level` in its limit. The `possible` sources are [decisions, sensors]. `weight`,
-        [decisions, views], is by how much each residual has just been shrunk, and 0 where it is missing.
+        [decisions, views], is by how much each residual has just been shrunk, and 0 where it is missing. `steps`
+        has the size of the most surprising recent step, at its sensor.
         """
         sensors, standing = len(offsets), offsets != 0
         fresh, shares = level[:, :, :sensors], shares[:, :, :sensors] * self._watched
@@ -68,6 +72,11 @@ class Blame:
         # No preference counts against a sensor that leaves far less unexplained.
         left, best = (fresh[each, channel] ** 2 * precision).sum(axis=1)[:, None] - explained, likely.argmax(axis=1)
         source = np.where(_CLEARLY * (left[each, best] + sensors) < left[each, source], best, source)
+        # Sensors that move together are hard to tell apart by their levels. One that was seen to jump is the source.
+        jumped = steps[lines].argmax(axis=1)
+        fits = steps[lines, jumped] > np.maximum(np.abs(offset[each, jumped]) / 2, self._least[jumped])
+        fits &= ~standing[jumped] & (explained[each, jumped] > _NEARLY * explained[each, source])
+        source = np.where(fits, jumped, source)
         own, fitted = fresh[each, :, source] / np.maximum(shrunk[each, :, source], 1e-3), offset[each, source]
         own[each, channel] = np.where(np.abs(fitted) > np.abs(own[each, channel]), fitted, own[each, channel])
         spilled = np.zeros(level.shape)

@@ -137,10 +137,10 @@ class Channels:
         np.maximum(surprise[:, BURST:], 0, out=surprise[:, BURST:])  # Less noise than usual is no fault.
         return Evidence(level, surprise, (recent, windows, surprises))
 
-    def largest_steps(self, evidence: Evidence, lines: Times) -> Floats:
-        """[lines, sensors]: the largest step, in σ, that can lie in the window before each of these decisions."""
+    def largest_steps(self, evidence: Evidence, lines: Times, span: int) -> Floats:
+        """[lines, sensors]: the largest step, in σ, that can lie in the `span` decisions up to each of these."""
         squares = evidence.histories[2][:, BURST]
-        lately = (lines + len(squares) - len(evidence.level))[:, None] - np.arange(self.window + 2)
+        lately = (lines + len(squares) - len(evidence.level))[:, None] - np.arange(span)
         return np.sqrt(np.maximum(squares[lately].max(axis=1), 0) * self._step_rows)
 
     def keep(self, evidence: Evidence, count: int, state: DetectorState) -> None:

@@ -12,7 +12,7 @@ from forefault.readings import Flags, Floats, Times
 from forefault.settings import AssetSettings
 from lstm_model.detector import channels
 from lstm_model.detector.blame import SUSPECT, Blame, own_part, own_surprises
-from lstm_model.detector.channels import BURST, MOVE, OFFSET, STEP, WEAR, Channels, DetectorState, Evidence
+from lstm_model.detector.channels import BURST, CREEP, MOVE, OFFSET, STEP, WEAR, Channels, DetectorState, Evidence
 from lstm_model.detector.expectation import Residuals
 from lstm_model.detector.inputs import RunningSums, clipped, filled
 
@@ -150,7 +150,9 @@ class ModelDetector:
         # Context that is within its range never excuses the machine: a slipping coupling looks like a wrong speed.
         possible = present & (self._watched | (residuals.outside > 0))
         weight = residuals.weight * present[:, self._sensor]
-        if (spilled := self._blame.spilled(level, shares, offsets, possible, weight)) is not None:
+        steps = self._channels.largest_steps(evidence, np.arange(len(level)), self._channels.level_spans[CREEP])
+        steps = np.where(steps == steps.max(axis=1, keepdims=True), steps * self._model.forecaster.sigma, 0)
+        if (spilled := self._blame.spilled(level, shares, offsets, possible, weight, steps)) is not None:
             standing = offsets[self._sensor]
             level = own_part(level, spilled, clipped(level, np.minimum(standing, 0), np.maximum(standing, 0)))
             shares = channels.faded_levels(np.abs(level), fading) / self._limits.level
@@ -160,7 +162,7 @@ class ModelDetector:
         surprise, size = evidence.surprise, np.abs(evidence.surprise)
         lines = np.flatnonzero((size > SUSPECT * self._limits.surprise).any(axis=(1, 2)))
         if len(lines):
-            steps = self._channels.largest_steps(evidence, lines)
+            steps = self._channels.largest_steps(evidence, lines, self._channels.window + 2)
             surprise[lines] = np.sign(surprise[lines]) * own_surprises(size[lines], steps, *self._surprise_spill)
         return surprise
 

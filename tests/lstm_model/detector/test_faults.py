@@ -197,3 +197,12 @@ def test_sensor_that_was_always_zero_is_watched_if_its_name_means_trouble(name, 
     readings = with_sensors(readings, **{name: (readings.times > FAULT).astype(float)})
     model = train_model(readings.between(None, LATER), settings(model={"architecture": "linear"}))
     assert [alert.sensors[0].name for alert in raised(backtest(model, readings))] == [name] * alerts
+
+
+@pytest.mark.parametrize("minutes", range(0, 800, 115))
+def test_step_stays_with_its_sensor_though_another_would_explain_it_as_well(model, day, minutes):
+    step, warm = FAULT + minutes * MINUTE, with_offset(day, "bearing_temp", 7, LATER + HOUR)
+    decisions = backtest(model, with_offset(warm, "flow", -12, step)).decisions
+    after = decisions[decisions.times > step + 15 * MINUTE]
+    assert after.blamed[:, day.sensors.index("flow")].all()
+    assert not after.blamed[:, day.sensors.index("pressure")].any()
