@@ -13,7 +13,7 @@ Arrays = dict[str, Any]
 
 # Format 1's channels that stand for today's: level now, over a window (twice) and over a day; a move; noise.
 _LEVELS, _SURPRISES = [0, 2, 2, 3], [4, 6, 8]
-_DAY_WINDOWS = 48
+_DAY_WINDOWS, _FADING = 48, 1.25
 
 
 def converted(description: dict[str, Any], old: Arrays) -> tuple[dict[str, Any], Arrays]:
@@ -72,6 +72,7 @@ def converted(description: dict[str, Any], old: Arrays) -> tuple[dict[str, Any],
     advice = "It was converted from an earlier release, and has no network. The next refresh replaces it."
     return description | {
         "format": 2,
+        "parameters": {"fading": _FADING},
         "layout": layout | {"sensors": profiles},
         "settings": description["settings"] | {"architecture": "linear"},
         "grades": description["grades"] | {"verdict": "dull", "advice": [advice]},

@@ -108,11 +108,11 @@ def _from_format_1(stored: Any) -> dict[str, Any]:
 
 
 def _as_a_cause(latch: dict[str, Any], blamed: str) -> dict[str, Any]:
-    """Format 1 had one anomaly alert an asset, with an empty subject."""
+    """Format 1 had one anomaly alert an asset, with an empty subject. What else is off, or slowly follows, joins it."""
     if latch["severity"] is None:
         return {}
-    cause = {"since": latch["since"], "severity": latch["severity"], "members": [blamed]}
-    track = {"cause": "", "since": latch["since"]}
+    cause = {"since": latch["since"], "severity": latch["severity"], "members": [blamed], "opened": 0, "joined": 0}
+    track = {"cause": "", "since": latch["since"], "gradual": True, "first": np.inf}
     return {"time": latch["time"], "causes": {"": cause}, "tracks": {blamed: track}}
 
 

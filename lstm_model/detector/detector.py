@@ -89,9 +89,12 @@ class ModelDetector:
         """Begin with what the trainer knew at the end of its history, or with what format 1 had followed."""
         resume = self._model.resume
         if "baseline" in state:
-            drift = state["baseline"] @ self._model.expectation.trust.signature
+            trust, fresh = self._model.expectation.trust, self.start()
+            fresh["drift"] = state["baseline"] @ trust.signature
+            fresh["windows"] = state["windows"][-len(fresh["windows"]) :] * trust.sigma
+            fresh["recent"][:], fresh["slow"][:] = fresh["windows"][-1], state["day"] * trust.sigma
             state.clear()
-            state.update(self.start(), drift=drift)
+            state.update(fresh)
         elif resume and not state["count"][0] and moment > (self._model.description.resumes_at or 0):
             state.update(resume)
 
