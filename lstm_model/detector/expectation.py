@@ -94,7 +94,7 @@ class Expectation:
         """From `RunningSums.spans`, which this may change. NaN marks what is missing."""
         missing, patterns = np.isnan(spans[:, 0]), []
         if (lacking := np.isnan(spans)).any():
-            for pattern, lines in _by_pattern(lacking.any(axis=1)):
+            for pattern, lines in _by_pattern(np.asarray(lacking.any(axis=1))):
                 # Where a sensor was away, it is taken to have stood to the others as it does now.
                 own, guess = spans[lines], self._imputed(spans[lines], pattern)
                 spans[lines] = filled(own, guess + filled(own[:, :1] - guess[:, :1]))
