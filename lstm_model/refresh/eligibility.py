@@ -87,7 +87,10 @@ class Situation:
         """Each normal label by its number, with the recorded time for which it still stands."""
         found, life = {}, [(self.overhaul.start if self.overhaul else _ALL_TIME, self.end)]
         for place, label in enumerate(self.labels):
-            overruled = marked(self.labels[place + 1 :], ABNORMAL)
+            later = self.labels[place + 1 :]
+            if label.alert and any(one.alert == label.alert and one.kind in ABNORMAL for one in later):
+                continue  # An alert has one verdict, whatever time each label covers.
+            overruled = marked(later, ABNORMAL)
             own = [(min(label.start, self.newest), label.end)]  # Alerts are stored at once, and readings later.
             if label.kind == "normal" and (periods := within(without(own, overruled), life)):
                 found[label.number] = label, periods

@@ -42,6 +42,15 @@ def test_a_stored_snapshot_goes_on_as_if_nothing_had_happened(name):
     np.testing.assert_array_equal(watched.column("score"), steady.column("score"))
 
 
+def test_a_sensor_that_is_off_with_an_alert_of_format_1_joins_it():
+    watched, readings = restored("format-1"), eventful()[124:170]
+    readings.values[:, 0] = stream(6 * HOUR).values[124:170, 0] + 30
+    anomalies = {alert.id for alert in watched.monitor.open_alerts if alert.kind == "anomaly"}
+    watched.live(readings)
+    assert watched.column("blamed")[-1].sum() == 2
+    assert {alert.id for alert in watched.monitor.open_alerts if alert.kind == "anomaly"} == anomalies
+
+
 def test_a_silence_from_format_1_is_cleared():
     watched = restored("format-1-silent")
     [silence] = [alert for alert in watched.monitor.open_alerts if alert.kind == "no_data"]

@@ -166,11 +166,13 @@ def test_normal_label_takes_effect_at_once_and_adds_to_what_is_normal(plant, hou
     assert plant.alerts_on(with_offset(soon, "bearing_temp", 40, day(now + 0.5)))
 
 
-def test_label_that_is_taken_back_no_longer_excuses(plant):
+@pytest.mark.parametrize("correction", [("--remove", 1), ("faulty", "--alert", "abc")], ids=["removed", "overruled"])
+def test_label_that_is_taken_back_no_longer_excuses(plant, correction):
     plant.record(hot(4, 6, since=5), *alert(5))
     plant.run("label", "pump", "normal")
     assert not plant.alerts_on(hot(6, 7, since=6.5))
-    plant.run("label", "pump", "--remove", 1)
+    plant.record(None, *alert(5, 5.99))
+    plant.run("label", "pump", *correction)
     assert plant.alerts_on(hot(6, 7, since=6.5))
 
 
