@@ -19,7 +19,7 @@ from daemon.store.requests import Request, Text, submit
 from forefault.errors import ForefaultError, SettingsError
 from forefault.history import History, Outcome
 from forefault.history.outcomes import verdicts
-from forefault.labels import Kind, Label, Labels
+from forefault.labels import Kind, Labels
 from forefault.settings import Settings
 from forefault.times import Duration, now, parse_time
 from lstm_model.refresh import labelling
@@ -74,7 +74,10 @@ class Effects:
             return "held", f"The last change of a label is not in effect yet. {why}"
         if asset.model != current.version and current.origin == "label":
             return "soon", f"Model {current.version} is ready, and waits for the daemon."
-        return "done", f"In effect: model {current.version} runs." if current.origin == "label" else "In effect."
+        if current.origin != "label":
+            return "done", "In effect."
+        did = [one.reason for one in outcomes if (one.version, one.result) == (current.version, "promoted")]
+        return "done", " ".join([f"In effect: model {current.version} runs.", *did])
 
     def hindrance(self, settings: Settings, asset: str) -> str | None:
         """Why a normal label would not take effect at once."""
@@ -134,7 +137,7 @@ def _carry_out(action: str, form: _Form, settings: Settings) -> str:
     elif action == "unlabel":
         done = f"{asset}: removed {labelling.describe(labels.remove(asset, form.number), settings)}."
     else:
-        done = f"{asset}: added {labelling.describe(labels.add(asset, _drafted(form, settings)), settings)}."
+        done = f"{asset}: {_add_label(form, settings)}."
     with suppress(ForefaultError):  # It is done, even where no daemon has run to log it.
         _ask(action, form, reason=f"{done.removeprefix(f'{asset}: ')} {form.note}".strip()[:1000])
         if action == "label" and form.alert:
@@ -144,7 +147,7 @@ def _carry_out(action: str, form: _Form, settings: Settings) -> str:
     return "Your verdict is stored. You can undo it on this page." if action == "label" and form.alert else done
 
 
-def _drafted(form: _Form, settings: Settings) -> Label:
+def _add_label(form: _Form, settings: Settings) -> str:
     if form.kind is None or not (form.alert or form.start):
         raise SettingsError("Say what it was, and from when.")
     start, end = time_field(form.start), None if form.kind == "overhaul" else time_field(form.end)
@@ -154,10 +157,13 @@ def _drafted(form: _Form, settings: Settings) -> Label:
     for alert in History(settings.state_path).alerts(form.asset):
         if alert.id == label.alert and label.kind not in SUITED[alert.kind]:
             raise SettingsError(f"A {alert.kind} alert cannot be called {label.kind}.")
-    earlier = [one for one in Labels(settings.state_path).of(form.asset) if label.alert and one.alert == label.alert]
+    labels = Labels(settings.state_path)
+    earlier = [one for one in labels.of(form.asset) if label.alert and one.alert == label.alert]
     if earlier and earlier[-1].kind == label.kind:
         raise ForefaultError(f"{earlier[-1].by} has given this verdict already.")
-    return label
+    # An earlier verdict may cover more time than this one, and what was left of a normal one would allow the fault.
+    removed = [f"removed {labelling.describe(labels.remove(form.asset, one.number), settings)}" for one in earlier]
+    return ", and ".join([*removed, f"added {labelling.describe(labels.add(form.asset, label), settings)}"])
 
 
 def _ask(action: Any, form: _Form, **fields: Any) -> str:

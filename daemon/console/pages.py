@@ -157,7 +157,8 @@ def _consequences(life: Life, joined: Sequence[str]) -> dict[Kind, str]:
     texts = {kind: labelling.consequence(kind, own) for kind in SUITED[life.kind]}
     if "normal" in texts:
         fate = "This alert ends." if life.kind == "anomaly" else "This alert stands while the limit is still ahead."
-        allows = f"From now on {listed([*life.sensors, *joined], 6)} may go this far and count as normal."
+        names = listed([*life.sensors, *joined], 6)
+        allows = f"From now on {names}, and any sensor that strayed along, may go this far with no anomaly alert."
         sentences = fate * (life.cleared is None), allows, "Be sure that it is not wear."
         texts["normal"] = " ".join(filter(None, (*sentences, effects().hindrance(g.settings, life.asset))))
     return texts

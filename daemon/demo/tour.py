@@ -22,14 +22,15 @@ from forefault.simulation import START, BearingFailure, pump, with_offset, write
 from forefault.times import DAY, HOUR, MINUTE, WEEK, now
 
 PAST = 3 * DAY  # Streamed at once, so that there is history to look at.
-_OPENED = START + WEEK + PAST
+_OPENED = START + WEEK + PAST + 12 * HOUR
+_STEP = 5 * MINUTE
 _ACCOUNT = "demo"
 _INVITATION = """
 Open {address} and sign in as {account}, with the password {password}
 
   pump-3  has a bearing that is failing. Look at the evidence, and call it a real fault.
   pump-2  runs warmer since a sound cover was fitted. Call that normal, and its alert ends.
-          Its flow meter has slipped too, which has an alert of its own: an instrument fault.
+          Its vibration probe has come loose too. That has its own alert: an instrument fault.
   pump-1  is healthy, and pump-4 is new and still learning.
 
 Then see the report. Ctrl-C ends the demo."""
@@ -42,13 +43,13 @@ def _readings(start: int, end: int, opened: int) -> dict[str, Readings]:
     pumps = plant(start - shift, duration, MINUTE, bearing)
     pumps[FAILING] = with_offset(pumps[FAILING], "vibration", 0.8, _OPENED - 50 * HOUR, _OPENED - 49 * HOUR)
     pumps["pump-2"] = with_offset(pumps["pump-2"], "bearing_temp", 9, _OPENED - 14 * HOUR)
-    pumps["pump-2"] = with_offset(pumps["pump-2"], "flow", -12, _OPENED - 3 * HOUR)
+    pumps["pump-2"] = with_offset(pumps["pump-2"], "vibration", 2, _OPENED - 90 * MINUTE)
     pumps["pump-4"] = pump(duration, seed=4, start=start - shift).between(_OPENED - 2 * DAY, None)
     return {name: Readings(own.sensors, own.times + shift, own.values) for name, own in pumps.items()}
 
 
 def run_tour(folder: Path, overrides: Sequence[str]) -> None:
-    stage, opened, password = Stage(folder, overrides), now() // MINUTE * MINUTE, secrets.token_hex(6)
+    stage, opened, password = Stage(folder, overrides), now() // _STEP * _STEP, secrets.token_hex(6)
     normal = _readings(opened - PAST - WEEK, opened - PAST, opened)
     with stage.cleared(PUMPS, normal[FAILING].sensors), EmbeddedBroker() as port:
         click.echo(f"Training on a healthy week of {len(PUMPS)} simulated pumps.")

@@ -153,6 +153,17 @@ def test_a_verdict_is_given_once_and_says_when_it_is_held_up(site, state):
     assert site.daemon.asset("pump-1").alerts
 
 
+def test_correcting_normal_to_a_real_fault_takes_back_all_that_it_allowed(site, state, broker):
+    visitor, about = Visitor(state).sign_in(), {"asset": "pump-1", "alert": site.alert}
+    visitor.act("label", kind="normal", **about)
+    site.daemon.until_asset("pump-1", model="v2", alerts=())
+    visitor.act("label", kind="faulty", **about)
+    site.daemon.until_asset("pump-1", model="v3")
+    assert [label.kind for label in Labels(state).of("pump-1")] == ["faulty"]
+    broker.publish(as_messages(PLANT, 6, 9))
+    site.daemon.until_asset("pump-1", state="alerting")
+
+
 def test_a_verdict_that_a_restart_cut_short_takes_effect(site, state, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("daemon.console.acting.Effects.start", lambda *_: None)

@@ -112,9 +112,9 @@ def test_an_alerts_page_says_what_has_grown_and_what_normal_would_allow(state, s
 
     alone = page(90, hot)
     assert "off by 14.3 °C at the alert, and is off by 30.0 °C now" in alone
-    assert "From now on bearing_temp and vibration may go this far" in alone
+    assert "From now on bearing_temp and vibration, and any sensor" in alone
     beside = page(75, hot, slow)
-    assert "growing" not in beside and "From now on bearing_temp may go this far" in beside
+    assert "growing" not in beside and "From now on bearing_temp, and any sensor" in beside
     assert re.search("Also open on pump .* Low flow", beside)
 
 
