@@ -40,8 +40,12 @@ def test_a_steady_trend_under_load_cycles_is_forecast_two_hours_ahead(machine, s
 
 def test_other_sensors_that_the_wear_drags_along_do_not_hide_it():
     watched, _ = watching(pump, "bearing_temp", high_limit=85)
-    raised, reached = watched.run(pump(3 * DAY, start=LATER, wear=Wear(ONSET, ONSET + DAY, rise=40))).alerts[:2]
-    assert raised.moment <= reached.moment - 2 * HOUR
+    worn = pump(3 * DAY, start=LATER, wear=Wear(ONSET, ONSET + DAY, rise=40))
+    for sensor, rise in (("vibration", 10), ("current", 40)):
+        worn = with_offset(worn, sensor, rise, ONSET, ramp=DAY)
+    raised, reached = watched.run(worn).alerts[:2]
+    assert (raised.event, reached.event) == ("raised", "escalated")
+    assert raised.moment <= reached.moment - 4 * HOUR
 
 
 def test_a_rise_that_speeds_up_escalates_with_a_new_forecast():
@@ -58,6 +62,14 @@ def test_load_cycles_a_jump_and_a_spike_forecast_nothing():
     watched, healthy = watching(pump, "bearing_temp", high_limit=85)
     spiked = with_offset(healthy, "bearing_temp", 60, LATER + DAY, LATER + DAY + 2 * MINUTE)
     assert not watched.run(with_offset(spiked, "bearing_temp", 5, ONSET)).alerts
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_the_rising_half_of_a_load_cycle_is_no_trend_towards_a_near_limit(seed):
+    training = pump(4 * DAY, seed=seed)
+    highest = training.select(("bearing_temp",)).values.max()
+    watched = Watched(training, sensors={"bearing_temp": {"high_limit": float(highest) + 5}}, threshold=1e9)
+    assert not watched.run(pump(2 * DAY, seed=seed, start=LATER)).alerts
 
 
 def test_the_alert_clears_after_a_repair():

@@ -93,10 +93,11 @@ def test_a_frozen_sensor_is_found_across_stops():
     assert [(a.kind, a.sensors[0].name) for a in watched.alerts] == [("sensor", "flow")]
 
 
-def test_a_silent_asset_is_one_alert_and_not_one_a_sensor():
+@pytest.mark.parametrize(("alerts", "silences"), [({}, 2), ({"no_data_after": "1h"}, 1)])
+def test_a_silent_asset_is_one_alert_and_not_one_a_sensor(alerts, silences):
     readings = stream(6 * HOUR)
-    watched = Watched().run(readings[~during(readings, 60, 85) & ~during(readings, 180, 270)])
-    assert watched.events == [("no_data", "raised"), ("no_data", "cleared")] * 2
+    watched = Watched(alerts=alerts).run(readings[~during(readings, 60, 85) & ~during(readings, 180, 270)])
+    assert watched.events == [("no_data", "raised"), ("no_data", "cleared")] * silences
 
 
 def test_a_gateway_that_repeats_stale_values_is_one_alert():
@@ -209,5 +210,8 @@ def test_a_row_is_the_mean_of_its_valid_readings():
 
 def test_outages_in_training_do_not_lengthen_holds():
     readings = stream(3 * DAY)
-    layout = learn_layout(readings[~during(readings, 500, 2500)], settings_of())
-    assert {sensor.hold for sensor in layout.sensors} == {3 * MINUTE}
+    # Flow is sent on change: after one minute, and then after nine.
+    readings.values[np.arange(len(readings)) % 10 > 1, 0] = np.nan
+    whole, cut = (learn_layout(one, settings_of()) for one in (readings, readings[~during(readings, 500, 2500)]))
+    assert cut.sensors[0].hold < 1.5 * whole.sensors[0].hold
+    assert {sensor.hold for sensor in cut.sensors[1:]} == {3 * MINUTE}

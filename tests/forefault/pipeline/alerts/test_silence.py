@@ -59,7 +59,7 @@ def test_irregular_silences_are_routine_up_to_their_usual_length():
 
 def test_a_few_outages_in_training_are_no_routine():
     training = stream(90 * DAY, EVERY, START - 90 * DAY)
-    training = training[(training.times - START) % (25 * DAY) > 2 * DAY]
+    training = training[(training.times - START) % (25 * DAY + 7 * HOUR) > 2 * DAY]  # At no set time of day.
     assert raised(Watched(training, **SLOW).live(stream(DAY, EVERY)).wait(START + WEEK)) == [0.5]
 
 
