@@ -139,11 +139,8 @@ def repeated(texts: list[str], codes: NDArray[Any]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(from_numpy(codes), from_texts(list(places)))
 
 
-# Hand freed memory back to the system.
-
-
 def give_back_memory() -> None:
-    """After much work on tables, the allocators keep hundreds of MiB in blocks too small for other work to reuse."""
+    """Return freed memory to the system. After large tables, the allocators keep hundreds of MiB in small blocks."""
     pa.default_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it, or needs it.
         trim(0)

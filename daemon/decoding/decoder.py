@@ -31,8 +31,6 @@ from forefault.tags import TagMap
 from forefault.values.fields import Fields, Reason, Refused, Rejection
 from forefault.values.repeats import put_first_good
 
-# What comes of decoding: readings, and a reason for all that gave none.
-
 
 @dataclass(slots=True)
 class Decoded:
@@ -150,10 +148,7 @@ def _changes(*columns: Times) -> np.ndarray:
     return changed
 
 
-# From messages to readings.
-#
-# The decoder is pure: it has no clock or socket. The same messages give the same readings however they are cut into
-# batches, and whether or not it was restored from a snapshot between them.
+# Read each message, by a shortcut where its shape is known.
 
 Watcher = Callable[[Route, Fields], None]
 

@@ -32,6 +32,8 @@ from forefault.values.fields import Fields, MessageLabels
 
 
 class Tap:
+    """A subscription that leaves no session on the broker, and takes nothing from a running daemon."""
+
     def __init__(self, settings: Settings) -> None:
         self.address = settings.mqtt.address
         self.interrupted = False

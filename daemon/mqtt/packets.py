@@ -15,7 +15,10 @@ _LONGEST_HEAD = 1 << 17  # Room for a topic and properties.
 
 
 class Splitter:
-    """Cuts a stream of bytes into messages and other packets, wherever the pieces happen to end."""
+    """Cuts a stream of bytes into messages and other packets, wherever the pieces happen to end.
+
+    paho spends three system calls and several objects on each message, which is more than all the daemon's other work.
+    """
 
     def __init__(self, *, has_properties: bool, largest_payload: int) -> None:
         self.has_properties = has_properties

@@ -145,9 +145,6 @@ def _hand_over(state_path: Path, request: Request) -> bool:
     return answer is None or answer.done
 
 
-# forefault adopt
-
-
 @click.command()
 @click.argument("assets", nargs=-1, required=True)
 @click.option("--from", "source", required=True, type=Path, metavar="DIR", help="The other state folder, or a copy.")

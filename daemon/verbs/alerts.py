@@ -14,8 +14,6 @@ from forefault.times import Duration, now
 if TYPE_CHECKING:
     from forefault.settings import Settings
 
-# forefault status
-
 
 @click.command()
 @click.argument("assets", nargs=-1)
@@ -41,8 +39,6 @@ def status(settings: Settings, assets: tuple[str, ...], as_json: bool, check: bo
     if check and (problems or any(map(overview.needs_attention, shown))):
         raise SystemExit(1)
 
-
-# forefault alerts
 
 KINDS = click.Choice(["anomaly", "forecast", "sensor", "no_data"])
 

@@ -1,4 +1,4 @@
-"""forefault run"""
+"""forefault run: start the daemon's parts, turn the loop until a signal, and stop them in order."""
 
 from __future__ import annotations
 
@@ -21,21 +21,6 @@ from forefault.errors import ForefaultError, SettingsError
 from forefault.settings import Settings, reload_settings
 from forefault.times import now
 
-
-@click.command()
-@with_settings
-def run(settings: Settings) -> None:
-    """Score live readings from the broker, publish alerts and state, and serve metrics.
-
-    It runs until SIGTERM or Ctrl-C, and reads its settings again on SIGHUP. An asset without a model is recorded until
-    `forefault refresh` can learn it. To score without publishing alerts, add --set alerts.shadow=true.
-    """
-
-    run_daemon(settings)
-
-
-# Start the daemon's parts, turn the loop until a signal, and stop them in order.
-
 log = logging.getLogger(__name__)
 
 
@@ -54,7 +39,14 @@ class Signals:
             self.stop = True
 
 
-def run_daemon(settings: Settings) -> None:
+@click.command()
+@with_settings
+def run(settings: Settings) -> None:
+    """Score live readings from the broker, publish alerts and state, and serve metrics.
+
+    It runs until SIGTERM or Ctrl-C, and reads its settings again on SIGHUP. An asset without a model is recorded until
+    `forefault refresh` can learn it. To score without publishing alerts, add --set alerts.shadow=true.
+    """
     signals, notifier = Signals(), Notifier()
     set_up_logging(settings.daemon.log_format, settings.daemon.log_level)
     check_access(settings)

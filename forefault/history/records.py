@@ -26,6 +26,8 @@ _SECOND_PASS = 5  # Times.
 
 @dataclass(frozen=True, slots=True)
 class Columns:
+    """Readings one to a line. Unlike a matrix, this costs nothing for sensors that report at different times."""
+
     sensors: tuple[str, ...]
     codes: NDArray[np.int32]  # [readings], each an index into `sensors`
     times: Times  # [readings]

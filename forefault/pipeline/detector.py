@@ -13,8 +13,6 @@ from forefault.readings import Flags, Floats, Times
 from forefault.settings import AssetSettings
 from forefault.values.quantities import Role
 
-# Scored windows, as arrays.
-
 # Each array of [decisions, sensors], and what it holds for a sensor that a model version lacks.
 _BY_SENSOR = {
     "scores": 0.0,
@@ -32,6 +30,8 @@ _ARRAYS = ("times", "score", "alarm", *_BY_SENSOR)
 
 @dataclass(frozen=True, slots=True)
 class Decisions:
+    """Scored windows, as arrays."""
+
     sensors: tuple[str, ...]
     times: Times  # [decisions]
     score: Floats  # [decisions]: the highest of `scores`; NaN where nothing could be scored
@@ -91,7 +91,7 @@ def rearranged(table: np.ndarray, names: tuple[str, ...], wanted: tuple[str, ...
     return padded[..., [columns.get(name, -1) for name in wanted]]
 
 
-# What the pipeline asks of a model. The pipeline cuts windows and runs alerts; a detector scores the windows.
+# The rows and windows that a model was trained on, and the model itself.
 
 Memory = Any
 """What a detector carries from one decision to the next: a dict of arrays, which the pipeline stores in snapshots."""

@@ -11,8 +11,6 @@ from msgspec import inspect
 from forefault.errors import SettingsError
 from forefault.times import Duration
 
-# The base of every group of settings.
-
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]

@@ -71,7 +71,7 @@ def read_senml(pack: Any, options: Options, arrival: int) -> Fields:
     return fields
 
 
-# The JSON formats of gateways, as data, and how each is recognised.
+# The other formats, as data.
 
 ASSET_LABELS = (*keys.ASSET, "_name", "node", "datasetwritername")
 SERIES_FORMATS = ("telegraf", "influx", "thingsboard")

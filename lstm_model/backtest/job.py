@@ -60,6 +60,7 @@ class BacktestResult:
 
 
 def run_job(job: BacktestJob) -> BacktestResult:
+    """It reads no file, so that it can run on any worker."""
     model = Model.from_files(job.model_files, job.version)
     met: dict[str, None] = {}
     try:

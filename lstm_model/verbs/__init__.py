@@ -1,1 +1,1 @@
-"""Command-line verbs, one a module. `forefault.cli` loads each on demand."""
+"""Command-line verbs. `forefault.cli` loads each on demand."""

@@ -98,8 +98,6 @@ def _require_fit(settings: Settings, asset: str, version: str) -> None:
         raise ModelError(f"{asset}: {misfit}")
 
 
-# forefault label
-
 _KINDS = ("normal", "faulty", "repaired", "instrument", "overhaul")
 _EXAMPLES = """\b
 Examples:

@@ -97,9 +97,6 @@ def _period(text: str, settings: Settings) -> tuple[int, int]:
     return start, end
 
 
-# forefault refresh
-
-
 @click.command()
 @click.argument("assets", nargs=-1)
 @click.option("--force", is_flag=True, help="Also assets that are not due. The gate still decides.")

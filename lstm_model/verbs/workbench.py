@@ -112,9 +112,6 @@ def _trial_model(recording: Recording, settings: Settings) -> Model:
     return model
 
 
-# forefault forecast
-
-
 @click.command()
 @with_request
 @click.option("--level", type=float, default=0.9, show_default=True, help="How often an interval should hold.")
@@ -138,9 +135,6 @@ def forecast(settings: Settings, request: WorkbenchRequest, level: float) -> Non
     write_forecast_page(paths[2], subject, result)
     click.echo(json_text(result) if request.as_json else forecast_text(result))
     say("\n".join([*result.cautions, f"Wrote {', '.join(map(str, paths))}."]))
-
-
-# forefault inspect
 
 
 @click.command()
@@ -169,8 +163,6 @@ def inspect(settings: Settings, request: WorkbenchRequest) -> None:
     if inspection is None:
         raise SystemExit(1)
 
-
-# forefault tune
 
 _ADAPTIVE_TRIALS = 30
 

@@ -108,7 +108,7 @@ def influence_by_age(network: Callable[[Tensor], Tensor], past: Tensor) -> Sampl
     return influence / influence.sum() if influence.sum() > 0 else None
 
 
-# What goes on inside the network over a recording: gates, memory and attention.
+# Over a whole recording.
 
 MOST_WINDOWS = 300
 MOST_ALERTS = 12

@@ -65,7 +65,7 @@ def _shrink(floods: Floods, subject: str, recovered: set[str], moment: int) -> I
         yield from (replace(member, time=moment) for member in left)
 
 
-# The `sensor` alert: one sensor is missing, bad, out of range or frozen while its asset is still heard.
+# Each sensor by itself.
 
 
 class SensorState(msgspec.Struct):

@@ -52,7 +52,7 @@ class Notes:
         ]
 
 
-# The one shape that every file format is brought to.
+# Chunks of columns under a header.
 
 
 @dataclass(frozen=True)
