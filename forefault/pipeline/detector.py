@@ -107,6 +107,7 @@ class SensorProfile(msgspec.Struct, frozen=True):
     role: Role = "both"
     codes: tuple[float, ...] = ()  # Values that it sends when it has no measurement.
     wraps_at: float | None = None  # An angle is read as lying from here to 360 further on.
+    restless: bool = False  # Its value changes in most rows.
 
     def role_under(self, settings: AssetSettings) -> Role:
         chosen = settings.sensor(self.name)

@@ -29,7 +29,7 @@ class SensorFault(IntEnum):
     """Why a sensor has no trustworthy value in a row."""
 
     NONE = 0
-    AWAITED = 1  # Not heard since the stream (re)started, but not overdue either.
+    AWAITED = 1  # Not heard since the stream (re)started, or only repeated, but not overdue either.
     MISSING = 2
     BAD = 3
     OUT_OF_RANGE = 4
@@ -175,8 +175,10 @@ class Grid:
         rests = [frozen_after_of(sensor, settings) for sensor in self.profiles]
         self._frozen = np.array([-NEVER if rest is None else max(rest // layout.period, 1) for rest in rests])
         # Sensors that seldom rest do not all rest at once, unless a logger is repeating itself.
-        lively = np.flatnonzero(self._frozen <= np.maximum(_LIVELY * self._hold, 2 * layout.window_rows))
+        restless = np.array([one.restless and not settings.sensor(one.name).may_rest for one in self.profiles])
+        lively = np.flatnonzero(restless | (self._frozen <= np.maximum(_LIVELY * self._hold, 2 * layout.window_rows)))
         self._lively = lively if len(lively) >= _FEWEST_LIVELY else None
+        self._restless = np.flatnonzero(restless) if restless.sum() >= _FEWEST_LIVELY else None
         self._usual = np.array([sensor.usual or (-WILD, WILD) for sensor in self.profiles]).T
         # A reading within this range needs no closer look.
         self._plain = np.maximum(self._low, self._usual[0]), np.minimum(self._high, self._usual[1])
@@ -203,7 +205,7 @@ class Grid:
             numbers = heard = occupied
             began = np.full(len(numbers), state.began)
             raw = values = _means(lines, starts)
-            faults = None
+            faults, seen = None, numbers[:, None]
             state.last, state.seen = lines[-1].copy(), np.full(len(self.names), through)
         else:
             numbers = self._span(occupied, through)
@@ -226,6 +228,7 @@ class Grid:
             values = np.where(running[:, None], values, np.nan)
         rested = self._rested(values, complete=whole)
         values, faults = self._blank_frozen(values, rested, faults)
+        values, faults = self._blank_repeats(values, rested > numbers[:, None] - seen, faults)
         silences = [] if whole and unbroken and not state.last_seen_stopped else self._silences(heard, running)
         state.row, state.heard, state.began = through, int(heard[-1]), int(began[-1])
         values = values[:, : len(self.layout.sensors)]
@@ -352,6 +355,19 @@ class Grid:
         faults[frozen | stalled] = SensorFault.FROZEN
         # Stuck beyond its usual range, a sensor may be pegged by a real fault: the model must go on seeing it.
         return np.where(frozen & ~unusual | stalled, np.nan, values), faults
+
+    def _blank_repeats(
+        self, values: Floats, repeated: Flags, faults: NDArray[np.int8] | None
+    ) -> tuple[Floats, NDArray[np.int8] | None]:
+        """A logger that has lost its machine sends the last values again. They are no evidence from the first."""
+        if self._restless is None or not repeated[:, self._restless[0]].any():
+            return values, faults
+        stale = (repeated & (np.abs(values) > 0))[:, self._restless].all(axis=1, keepdims=True) & repeated
+        if not stale.any():
+            return values, faults
+        faults = np.zeros(values.shape, np.int8) if faults is None else faults
+        faults[stale & (faults == SensorFault.NONE)] = SensorFault.AWAITED
+        return np.where(stale, np.nan, values), faults
 
 
 def _means(lines: Floats, starts: Times, good: Flags | None = None, last: Floats | None = None) -> Floats:

@@ -76,7 +76,7 @@ def learn_layout(
         standing = dict.fromkeys(standing, 0)
     given = {name: SensorProfile(name, 0, None) for name in reports} | {sensor.name: sensor for sensor in known}
     profiles = tuple(
-        replace(given[name], hold=max(hold, standing[name], 2 * period), frozen_after=None, usual=None)
+        replace(given[name], hold=max(hold, standing[name], 2 * period), frozen_after=None, usual=None, restless=False)
         for name, (_, hold) in habits.items()
     )
     layout = Layout(profiles, period, int(settings.window), int(settings.step), stop=stop)
@@ -182,4 +182,5 @@ def _with_values(sensor: SensorProfile, column: Floats, layout: Layout) -> Senso
     rest = int(np.diff(bends, prepend=-1, append=len(slopes)).max()) * layout.period
     may_rest = rest > len(values) * layout.period / 10 or len(np.unique(values[:: len(values) // 5000 + 1])) <= 3
     frozen_after = None if may_rest else max(6 * rest, 2 * layout.window, 20 * sensor.hold)
-    return replace(sensor, frozen_after=frozen_after, usual=(float(low), float(high)))
+    restless = bool(np.mean(slopes != 0) > 2 / 3)
+    return replace(sensor, frozen_after=frozen_after, usual=(float(low), float(high)), restless=restless)

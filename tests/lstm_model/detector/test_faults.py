@@ -206,3 +206,10 @@ def test_step_stays_with_its_sensor_though_another_would_explain_it_as_well(mode
     after = decisions[decisions.times > step + 15 * MINUTE]
     assert after.blamed[:, day.sensors.index("flow")].all()
     assert not after.blamed[:, day.sensors.index("pressure")].any()
+
+
+def test_logger_that_repeats_one_odd_reading_raises_a_sensor_alert_and_no_anomaly(model, day):
+    readings = with_offset(day, "pressure", 1, FAULT + MINUTE)
+    readings.values[readings.times > FAULT + MINUTE] = readings.values[readings.times == FAULT + MINUTE]
+    patient = {name: {"hold": "1h"} for name in day.sensors}
+    assert {alert.kind for alert in raised(backtest(model, readings, sensors=patient))} == {"sensor"}
