@@ -23,6 +23,7 @@ WILD = 1e30
 
 _ROUNDING = 1e-13
 _LIVELY, _FEWEST_LIVELY = 40, 5  # Holds after which it is frozen; and sensors.
+_MOST = 0.75  # Of the sensors. The rest may come by another way.
 
 
 class SensorFault(IntEnum):
@@ -176,7 +177,7 @@ class Grid:
         self._frozen = np.array([-NEVER if rest is None else max(rest // layout.period, 1) for rest in rests])
         # Sensors that seldom rest do not all rest at once, unless a logger is repeating itself.
         restless = np.array([one.restless and not settings.sensor(one.name).may_rest for one in self.profiles])
-        lively = np.flatnonzero(restless | (self._frozen <= np.maximum(_LIVELY * self._hold, 2 * layout.window_rows)))
+        lively = np.flatnonzero(self._frozen <= np.maximum(_LIVELY * self._hold, 2 * layout.window_rows))
         self._lively = lively if len(lively) >= _FEWEST_LIVELY else None
         self._restless = np.flatnonzero(restless) if restless.sum() >= _FEWEST_LIVELY else None
         self._usual = np.array([sensor.usual or (-WILD, WILD) for sensor in self.profiles]).T
@@ -228,7 +229,7 @@ class Grid:
             values = np.where(running[:, None], values, np.nan)
         rested = self._rested(values, complete=whole)
         values, faults = self._blank_frozen(values, rested, faults)
-        values, faults = self._blank_repeats(values, rested > numbers[:, None] - seen, faults)
+        values, faults = self._blank_repeats(values, rested, numbers[:, None] - seen, faults)
         silences = [] if whole and unbroken and not state.last_seen_stopped else self._silences(heard, running)
         state.row, state.heard, state.began = through, int(heard[-1]), int(began[-1])
         values = values[:, : len(self.layout.sensors)]
@@ -357,16 +358,19 @@ class Grid:
         return np.where(frozen & ~unusual | stalled, np.nan, values), faults
 
     def _blank_repeats(
-        self, values: Floats, repeated: Flags, faults: NDArray[np.int8] | None
+        self, values: Floats, rested: Times, age: Times, faults: NDArray[np.int8] | None
     ) -> tuple[Floats, NDArray[np.int8] | None]:
         """A logger that has lost its machine sends the last values again. They are no evidence from the first."""
-        if self._restless is None or not repeated[:, self._restless[0]].any():
+        repeated = rested > age  # In a new reading, and not only held.
+        if self._restless is None or np.count_nonzero(repeated) < _FEWEST_LIVELY:
             return values, faults
-        stale = (repeated & (np.abs(values) > 0))[:, self._restless].all(axis=1, keepdims=True) & repeated
+        count = (repeated & (np.abs(values) > 0))[:, self._restless].sum(axis=1, keepdims=True)
+        stale = repeated & ~np.isnan(values) & (count >= max(_FEWEST_LIVELY, _MOST * len(self._restless)))
         if not stale.any():
             return values, faults
         faults = np.zeros(values.shape, np.int8) if faults is None else faults
-        faults[stale & (faults == SensorFault.NONE)] = SensorFault.AWAITED
+        lasting = rested[stale] >= self._hold[self._restless].max()
+        faults[stale] = np.where(lasting, SensorFault.FROZEN, SensorFault.AWAITED)
         return np.where(stale, np.nan, values), faults
 
 

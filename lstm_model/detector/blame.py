@@ -21,7 +21,7 @@ SUSPECT = 0.6
 # better a deviation that raises no alert must explain them than one that does.
 _INCUMBENT, _HARMLESS = 2.0, 1.5
 _CLEARLY = 4.0
-_NEARLY = 0.7
+_NEARLY = 0.7  # How well a sensor that jumped must explain them, beside the best.
 _OWN_WEIGHT = (
     0.25  # A fault lowers the weight of the others and never its own, so a low weight speaks against a source.
 )

@@ -153,13 +153,19 @@ class ModelDetector:
         # Context that is within its range never excuses the machine: a slipping coupling looks like a wrong speed.
         possible = present & (self._watched | (residuals.outside > 0))
         weight = residuals.weight * present[:, self._sensor]
-        steps = self._channels.largest_steps(evidence, np.arange(len(level)), self._channels.level_spans[CREEP])
-        steps = np.where(steps == steps.max(axis=1, keepdims=True), steps * self._model.forecaster.sigma, 0)
+        steps = self._jumps(evidence)
         if (spilled := self._blame.spilled(level, shares, offsets, possible, weight, steps)) is not None:
             standing = offsets[self._sensor]
             level = own_part(level, spilled, clipped(level, np.minimum(standing, 0), np.maximum(standing, 0)))
             shares = channels.faded_levels(np.abs(level), fading) / self._limits.level
         return level, shares, spilled
+
+    def _jumps(self, evidence: Evidence) -> Floats:
+        """[decisions, sensors]: the size of the most surprising recent step at its sensor, if training had no such."""
+        spans = self._channels.level_spans[CREEP], self._channels.surprise_spans[BURST]
+        steps = self._channels.largest_steps(evidence, np.arange(len(evidence.level)), spans[0])
+        usual = SUSPECT * self._limits.surprise[BURST] * np.sqrt(spans[1] * self._step)
+        return steps * self._model.forecaster.sigma * ((steps == steps.max(axis=1, keepdims=True)) & (steps > usual))
 
     def _own_surprises(self, evidence: Evidence) -> Floats:
         surprise, size = evidence.surprise, np.abs(evidence.surprise)
