@@ -34,6 +34,8 @@ BELIEVABLE = 7.5
 
 _STRETCH_WINDOWS, _FEWEST_STRETCHES = 64, 10  # The usual peak is that which four stretches in five stay under.
 _GAUSSIAN_PEAK = 2.5  # σ
+_TENTH = 1.645  # σ, beyond which a tenth of Gaussian values lie.
+_SLUGGISH = 0.75  # Heat and vibration have a wide least limit already, and their brief excursions are smaller.
 _CHAINED = 0.85
 _LEVEL_TAIL, _SURPRISE_TAIL = 0.1, 0.7
 _UNFORESEEN = 1.8  # Noise that counts is at least this many times the plain error of the forecast.
@@ -46,8 +48,12 @@ class Scales(NamedTuple):
     sensor: Times
     precision: Floats
     spread: Floats  # The sensor's own σ.
-    effect: Flags  # Heat or vibration.
+    harm: Floats  # 1 for heat or vibration, -1 for what harms when low, and otherwise 0.
     residual: Floats  # The σ of its residual.
+
+    @property
+    def effect(self) -> Flags:
+        return self.harm != 0
 
     def least(self, parameters: Parameters) -> Floats:
         return np.where(self.effect, parameters.smallest_condition, parameters.smallest) * self.spread
@@ -84,9 +90,16 @@ def _level_limits(levels: Floats, channels: Channels, scales: Scales, parameters
     least = scales.least(parameters) * (1 + parameters.few_windows * channels.window / len(levels))
     limits, sigmas, sigma = [], [], np.zeros(len(least))
     for values, channel, span in zip(levels.swapaxes(0, 1), LEVELS, channels.level_spans, strict=True):
+        # What does no harm, such as the fall after a new filter, widens no limit.
+        harmful = np.where(scales.effect, scales.harm * values, np.abs(values))
+        own = _sigma(values, span)
+        own = np.minimum(own, _sigma(np.maximum(harmful, 0), span, one_sided=True))
+        values = np.where(scales.effect, np.maximum(harmful, -_TENTH * own), values)
         # A long span has few samples, so its σ is not believed to be much under that of the one before.
-        sigma = np.maximum(_sigma(values, span), 0 if channel.brief else _CHAINED * sigma)
-        floor = np.maximum(BELIEVABLE * scales.precision, channel.floor * least)
+        sigma = np.maximum(own, 0 if channel.brief else _CHAINED * sigma)
+        floor = np.maximum(
+            BELIEVABLE * scales.precision, channel.floor ** np.where(scales.effect, _SLUGGISH, 1) * least
+        )
         by_chance = _beyond_chance(values, parameters.multiple * sigma, channel, span, channels, parameters)
         limits.append(np.maximum(by_chance, floor))
         sigmas.append(np.maximum(sigma, floor / parameters.multiple))
@@ -129,7 +142,7 @@ def _drift(residuals: Floats, channels: Channels, scales: Scales, parameters: Pa
 
 def _sigma(values: Floats, span: int, *, one_sided: bool = False) -> Floats:
     settled = np.abs(values[min(span // 2, len(values) - 1) :: len(values) // 20_000 + 1])
-    return np.quantile(settled, 0.95 if one_sided else 0.9, axis=0) / 1.645
+    return np.quantile(settled, 0.95 if one_sided else 0.9, axis=0) / _TENTH
 
 
 def _beyond_chance(

@@ -172,7 +172,7 @@ class _Examples:
         )
 
     def scales(self, sensor: Times, residual: Floats) -> Scales:
-        return Scales(sensor, self.precision[sensor], self.spread[sensor], self.harm[sensor] != 0, residual)
+        return Scales(sensor, self.precision[sensor], self.spread[sensor], self.harm[sensor], residual)
 
 
 def _learn_levels(

@@ -133,3 +133,14 @@ def test_wear_is_caught_on_a_bearing_that_the_weather_moves(weather, days):
     assert life[0].moment < START + WEEK + days * DAY
     assert life[0].sensors[0].name == "bearing_temp"
     assert life[-1].moment > START + 34 * DAY
+
+
+def test_falls_in_training_do_not_widen_a_limit_that_watches_for_a_rise():
+    def noticed(change):
+        readings = pump(LATER - START)
+        for start in range(START, LATER, 9 * HOUR):
+            readings = with_offset(readings, "bearing_temp", change, start, start + 2 * HOUR)
+        grades = train_model(readings, settings(model={"architecture": "linear"})).description.grades
+        return grades.sensors[readings.sensors.index("bearing_temp")].step_noticed
+
+    assert noticed(-8) < 0.7 * noticed(8)
