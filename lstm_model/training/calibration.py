@@ -36,6 +36,7 @@ _STRETCH_WINDOWS, _FEWEST_STRETCHES = 64, 10  # The usual peak is that which fou
 _GAUSSIAN_PEAK = 2.5  # σ
 _TENTH = 1.645  # σ, beyond which a tenth of Gaussian values lie.
 _SLUGGISH = 0.75  # Heat and vibration have a wide least limit already, and their brief excursions are smaller.
+_LOPSIDED = 1.3  # One side of few values may be this much narrower by chance.
 _CHAINED = 0.85
 _LEVEL_TAIL, _SURPRISE_TAIL = 0.1, 0.7
 _UNFORESEEN = 1.8  # Noise that counts is at least this many times the plain error of the forecast.
@@ -93,7 +94,7 @@ def _level_limits(levels: Floats, channels: Channels, scales: Scales, parameters
         # What does no harm, such as the fall after a new filter, widens no limit.
         harmful = np.where(scales.effect, scales.harm * values, np.abs(values))
         own = _sigma(values, span)
-        own = np.minimum(own, _sigma(np.maximum(harmful, 0), span, one_sided=True))
+        own = np.minimum(own, _LOPSIDED * _sigma(np.maximum(harmful, 0), span, one_sided=True))
         values = np.where(scales.effect, np.maximum(harmful, -_TENTH * own), values)
         # A long span has few samples, so its σ is not believed to be much under that of the one before.
         sigma = np.maximum(own, 0 if channel.brief else _CHAINED * sigma)
