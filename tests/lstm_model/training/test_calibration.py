@@ -55,6 +55,7 @@ def test_peaks_that_keep_coming_widen_the_brief_limits_alone():
 def test_little_data_gives_wider_limits_and_too_little_turns_a_channel_off():
     assert level(noise(400))[CREEP] > 1.2 * level(noise())[CREEP]
     assert np.isfinite(level(noise(200))).tolist() == [True, True, True, False]
+    assert level(1e-4 * noise(200), spread=1).min() > 1.5 * level(1e-4 * noise(), spread=1).min()
 
 
 def test_no_limit_is_under_what_the_instrument_or_the_relation_can_hold():
