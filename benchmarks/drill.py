@@ -5,12 +5,14 @@ python -m benchmarks.drill [--kills 100] [--seed 0]
 
 from __future__ import annotations
 
+import copy
 import random
 import tempfile
 import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -89,8 +91,8 @@ def drill(work: Path, *, kills: int, restarts: int, cuts: int, seed: int = 0) ->
         readings_lost=sum(_lost(state, asset, readings) for asset, readings in plant.items()),
         assets_miscounted=_miscounted(state, plant),
         alerts=len(expected),
-        alerts_equal=comparable(heard.json()) == expected,
-        log_equal=comparable(logged) == expected and len(logged) == len(expected),
+        alerts_equal=_same(comparable(heard.json()), expected),
+        log_equal=_same(comparable(logged), expected) and len(logged) == len(expected),
         repeats=len(heard.json()) - len(expected),
     )
 
@@ -125,6 +127,15 @@ def _upset(upset: str, daemon: Daemon, broker: Broker, relay: Relay, chance: ran
         relay.cut()
         daemon.until("it notices the cut", lambda: daemon.metric("forefault_connected") == 0)
         relay.mend()
+
+
+def _same(live: list[dict[str, Any]], backtest: list[dict[str, Any]]) -> bool:
+    """Equal in all but the last of an expected value's seven digits, which float32 rounds by the size of the batch."""
+    both = copy.deepcopy([live, backtest])
+    ours, theirs = (
+        np.array([sensor.pop("expected") for alert in alerts for sensor in alert["sensors"]], float) for alerts in both
+    )
+    return both[0] == both[1] and np.allclose(ours, theirs, rtol=2e-6, atol=0, equal_nan=True)
 
 
 def _miscounted(state: Path, plant: dict[str, Readings]) -> int:
