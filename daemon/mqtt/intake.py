@@ -16,7 +16,7 @@ from daemon.mqtt.topics import Message
 
 log = logging.getLogger(__name__)
 
-LARGEST_BATCH = 4 << 20  # Bytes.
+LARGEST_BATCH = 16 << 20  # Bytes. Several decisions an asset in a backlog, even of 100 sensors.
 ONE_READ = 1 << 20
 TORRENT = 1 << 17  # In one read. A pause would let the socket's buffer fill.
 MOST_MESSAGES = 30_000  # Waiting to be fed.
