@@ -10,7 +10,7 @@ from benchmarks.figures import Figure
 from benchmarks.jobs import _live as live
 from daemon.publishing import SCORES_A_SECOND
 
-IDLE_SECONDS, CHECKPOINT_SECONDS = 20, 10
+IDLE_SECONDS, CHORES_SECONDS = 20, 40
 THINNED = 3  # Every third row is enough to fill the windows.
 
 
@@ -36,5 +36,5 @@ def measure(bench: Bench) -> Iterator[Figure]:
 
 
 def _settle(assets: list[str]) -> None:
-    """Until the checkpoint that ends a burst is written, and every score has had its turn to be published."""
-    time.sleep(CHECKPOINT_SECONDS + 2 * len(assets) / SCORES_A_SECOND)
+    """Until the burst is checkpointed and archived, and every score has had its turn to be published."""
+    time.sleep(CHORES_SECONDS + 2 * len(assets) / SCORES_A_SECOND)

@@ -36,4 +36,5 @@ def measure(bench: Bench) -> Iterator[Figure]:
         }
     for verb, runs in costs.items():
         yield Figure(verb, median(run.cpu for run in runs), "CPU s", limit=LIMIT)
-    yield Figure("ack, until the daemon has answered", median(run.wall for run in costs["ack"]), "s", limit=LIMIT)
+    # The daemon answers at the end of a round of gathering.
+    yield Figure("ack, until the daemon has answered", median(run.wall for run in costs["ack"]), "s", limit=1)

@@ -34,7 +34,8 @@ def measure(bench: Bench) -> Iterator[Figure]:
         daemon.start()
         yield Figure("Soak: first start", empty_start, "CPU-s")
         yield Figure("Soak: start after a kill at the end", live.cpu(daemon), "CPU-s", limit=15)
-    for name, sizes in (("memory", memory), ("journal's database", database)):
+    # The database swings between checkpoints. One that was never emptied would be four times as large.
+    for name, sizes, growth in (("memory", memory, 1.1), ("journal's database", database, 2)):
         early = max(sizes[: rounds // 4])
         yield Figure(f"Soak: peak {name}, first quarter", early, "MiB")
-        yield Figure(f"Soak: peak {name}, last quarter", max(sizes[-(rounds // 4) :]), "MiB", limit=1.1 * early)
+        yield Figure(f"Soak: peak {name}, last quarter", max(sizes[-(rounds // 4) :]), "MiB", limit=growth * early)
