@@ -25,11 +25,12 @@ class Forecaster:
     def surprises(self, sums: RunningSums, rows: Times, window: int) -> Floats:
         """[rows, sensors], in σ; NaN for a sensor that lacks its latest rows."""
         change, terms = changes(sums, rows, window)
-        if sums.complete:
+        sensors = len(self.sigma)
+        if not sums.complete:
+            terms[:, sensors:][sums.patchy(rows - window, rows)] = np.nan
+        if sums.complete or not np.isnan(change.sum() + terms.sum()):  # A gap may lie before the window.
             errors = change - terms @ self.weights
             return tempered(errors @ self.whitening, errors, self.sigma)
-        sensors = len(self.sigma)
-        terms[:, sensors:][sums.patchy(rows - window, rows)] = np.nan
         errors = change - filled(terms) @ self.weights
         absent = np.isnan(errors + terms[:, :sensors] + terms[:, sensors:])
         errors = np.where(absent, 0, errors)
