@@ -6,7 +6,7 @@ and the networks add what it misses and say how uncertain the sum is.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +89,12 @@ class Expectation:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_inference", self.networks and inference_of(self.networks))
+
+    def for_scoring(self) -> Expectation:
+        """The same answers in a third less memory. It cannot be stored, inspected or trained further."""
+        lean = replace(self, networks=None)
+        object.__setattr__(lean, "_inference", self._inference)
+        return lean
 
     def residuals(self, spans: Floats, empty: Floats, times: Times, context: Flags) -> Residuals:
         """From `RunningSums.spans`, which this may change. NaN marks what is missing."""
