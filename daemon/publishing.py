@@ -248,6 +248,7 @@ def describe(asset: Asset, history: HistoryWriter, blindness: str | None) -> tup
         verdict=asset.model.description.grades.verdict if asset.model else None,
         advice=asset.model.description.grades.advice if asset.model else (),
         unfamiliar=status.unfamiliar,
+        shelved_until=monitor.book.shelved_until,
     )
 
 

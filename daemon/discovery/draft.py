@@ -245,7 +245,8 @@ def _matches(
         return tuple((one.asset, one.sensor) for one in tag.shares or [tag])
 
     live = {place(tag): LiveSensor(tag, tally.carried[one]) for one, (_, tag) in tags.items()}
-    given = {one: place(tag) for one in exported if (tag := mapping.resolve(one.name, one.owner))}
+    # What a rule shares is in its place, though a gateway may also copy it to each asset.
+    given = {one: place(tag) for one in exported if (tag := mapping.resolve(one.name, one.owner)) and not tag.shares}
     found = set(given.values())
     return propose(
         [one for one, own in given.items() if own not in live], [one for own, one in live.items() if own not in found]

@@ -74,6 +74,7 @@ class AssetView(msgspec.Struct, frozen=True):
     verdict: str | None = None  # On the model in use: fit, dull or thin.
     advice: tuple[str, ...] = ()  # Why it is not fit, and what to do.
     unfamiliar: bool = False
+    shelved_until: int | None = None  # For a shelf on the whole asset.
 
 
 class Histogram(msgspec.Struct, frozen=True):

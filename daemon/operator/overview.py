@@ -74,6 +74,7 @@ def _asset_json(asset: AssetView) -> dict[str, Any]:
         },
         **{key: getattr(asset, key) for key in ("verdict", "advice", "unfamiliar")},
         "last_reading": asset.last_reading and format_time(asset.last_reading),
+        "shelved_until": asset.shelved_until and format_time(asset.shelved_until),
         "skew_seconds": asset.skew and asset.skew / 1000,
         "alerts": [msgspec.structs.asdict(alert) | {"since": format_time(alert.since)} for alert in asset.alerts],
         "sensors": [msgspec.structs.asdict(sensor) for sensor in asset.sensors],
@@ -91,7 +92,7 @@ def as_text(
     states = Counter(asset.state.replace("_", " ") for asset in assets)
     yield f"{counted(len(assets), 'asset')}: {', '.join(f'{count:,} {state}' for state, count in states.items())}.\n"
     titles = ("asset", "state", "score", "last heard", "model", "reason")
-    yield table(titles, (_asset_line(asset, now) for asset in assets), coloured="state")
+    yield table(titles, (_asset_line(asset, now, timezone) for asset in assets), coloured="state")
     if any(asset.alerts for asset in assets):
         yield heading("Open alerts")
         yield alert_table([(asset, alert) for asset in assets for alert in asset.alerts], timezone)
@@ -120,11 +121,12 @@ def _daemon_lines(status: DaemonStatus, problems: Sequence[str]) -> Iterator[str
         yield f"Waiting for the broker: {counted(pulse.outbox, 'message')}."
 
 
-def _asset_line(asset: AssetView, now: int) -> tuple[str, ...]:
+def _asset_line(asset: AssetView, now: int, timezone: str | None) -> tuple[str, ...]:
     score = "-" if asset.score is None else f"{asset.score:.1f}σ"
     heard = "never" if asset.last_heard is None else f"{rough(now - asset.last_heard)} ago"
     model = f"{asset.model}, {asset.verdict}" if asset.model and asset.verdict else asset.model or "-"
-    return asset.name, asset.state, score, heard, model, asset.reason + " [shadow mode]" * asset.shadow
+    shelf = f" [shelved until {local_time(asset.shelved_until, timezone)}]" if asset.shelved_until else ""
+    return asset.name, asset.state, score, heard, model, asset.reason + shelf + " [shadow mode]" * asset.shadow
 
 
 def alert_table(alerts: Sequence[tuple[AssetView, OpenAlert]], timezone: str | None) -> str:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from forefault.display import local_time
 from forefault.errors import ForefaultError, ModelError
 from forefault.pipeline.alerts.wording import listed
 from forefault.pipeline.backtester import Backtest, run_backtest
@@ -179,7 +180,7 @@ def _summary(job: BacktestJob, backtest: Backtest, most: int = 5) -> str:
     alerts = {0: "no alert", 1: "1 alert"}.get(len(lives), f"{len(lives):,} alerts")
     lines = [f"{job.source}: {len(decisions):,} windows scored, {alerts}, {decisions.alarm.mean():.1%} in alarm"]
     shown = sorted(sorted(lives, key=lambda life: life[0].kind != "anomaly")[:most], key=lambda life: life[0].moment)
-    lines += [f"  {life[0].time}  {life[0].summary}" for life in shown]
+    lines += [f"  {local_time(life[0].moment, job.settings.timezone)}  {life[0].summary}" for life in shown]
     return "\n".join(lines + [f"  and {len(lives) - most:,} more"] * (len(lives) > most))
 
 

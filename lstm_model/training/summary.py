@@ -16,7 +16,7 @@ from lstm_model.grades import SensorGrade
 from lstm_model.model import Model
 from lstm_model.training.findings import training_findings
 
-_TITLES = ("sensor", "role", "data", "usable", "gaps", "quickly", "in time", "notes")
+_TITLES = ("sensor", "role", "data", "usable", "gaps", "at once", "as wear", "notes")
 
 
 def as_text(asset: str, model: Model, settings: AssetSettings, duplicates: int) -> str:

@@ -30,6 +30,7 @@ _MOST_NAMED = 10
 @dataclass(frozen=True)
 class WorkbenchRequest:
     file: Path
+    more: tuple[Path, ...]
     asset: str | None
     version: str | None
     trial: bool
@@ -45,7 +46,7 @@ class WorkbenchRequest:
         if self.trial and self.version:
             raise SettingsError("--trial trains a new model, and --model names a stored one. Give one of them.")
         period = period_option(self.start, self.end, settings)
-        recording = only_recording(*read_tables([self.file], settings, self.asset), str(self.file))
+        recording = only_recording(*read_tables([self.file, *self.more], settings, self.asset), str(self.file))
         for note in recording.notes:
             say(note)
         readings = recording.readings.between(*period)
@@ -82,6 +83,7 @@ def with_request(verb: Callable[..., None]) -> Callable[..., None]:
     """Give a verb the file and the choice of model. It receives them as its argument `request`."""
 
     @click.argument("file", type=Path)
+    @click.argument("more", nargs=-1, type=Path, metavar="[SHARED_FILE]...")
     @with_asset
     @click.option("--model", "version", metavar="VERSION", help="A stored version.  [default: the current one]")
     @click.option("--trial", is_flag=True, help="Train a model on the file's first 80%, without storing it.")

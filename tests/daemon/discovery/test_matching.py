@@ -52,6 +52,20 @@ def test_draft_gives_an_export_the_names_of_the_stream_and_shares_the_weather(cl
     assert "--draft" in cli(*line, status=2).stderr
 
 
+def test_draft_keeps_a_shared_sensor_that_the_gateway_copies_to_each_asset(cli, broker, tmp_path):
+    (tmp_path / "given.yaml").write_text(
+        "tags: {rules: [{match: ambient, within: weather, asset: 'pump-*', sensor: ambient}]}"
+    )
+    (tmp_path / "exports").mkdir()
+    (tmp_path / "exports/weather.csv").write_text("time,ambient\n2026-11-17,8\n")
+    (tmp_path / "exports/pump-1.csv").write_text("time,flow_pv\n2026-11-17,100\n")
+    broker.publish([("sensors/pump-1", {"ts": T, "flow": 101, "ambient": 9})], retain=True)
+    line = ("listen", "--config", tmp_path / "given.yaml", "--set", f"mqtt.port={broker.port}", "--count", 1)
+    cli(*line, "--export", tmp_path / "exports", "--draft", tmp_path / "plant.yaml")
+    (recording,), _ = read_tables([tmp_path / "exports"], load_settings(tmp_path / "plant.yaml"))
+    assert set(recording.readings.sensors) == {"flow", "ambient"}
+
+
 @pytest.mark.parametrize(
     ("exported", "place"),
     [

@@ -52,6 +52,7 @@ def test_ack_given_while_the_daemon_is_down_waits_for_it(cli, plant):
 
 def test_shelved_asset_is_logged_but_not_published_until_it_is_unshelved(cli, plant, running):
     cli("shelve", "pump-1", "--for", "8h", "--reason", "=new seal")
+    wait_for("the shelf to show", lambda: "[shelved until" in cli("status", "pump-1").stdout)
     send(plant.broker, {"pump-1": running(7 * HOUR, (4 * HOUR, 7 * HOUR))[48:]})
     plant.daemon.until_asset("pump-1", state="alerting")
     assert "[not published]" in cli("alerts", "pump-1").stdout

@@ -16,3 +16,4 @@ def test_shared_sensor_in_a_file_of_its_own_reaches_each_backtest(cli, tmp_path)
         cli("backtest", *given, *RULES, "--out", tmp_path / out)
     said = [(tmp_path / out / "pump.alerts.jsonl").read_text() for out in ("with", "without")]
     assert ["ambient" in alerts for alerts in said] == [False, True]
+    assert "ambient" in cli("forecast", *files, *RULES, "--out", tmp_path).stdout
