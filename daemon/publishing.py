@@ -20,9 +20,9 @@ from daemon.liveness import Liveness
 from daemon.mqtt.link import BrokerLink
 from daemon.mqtt.sender import Sender
 from daemon.mqtt.topics import Topics
-from daemon.notify import Notifications
 from daemon.observe.view import AssetView, OpenAlert, Problem, SensorView, View
 from daemon.operator.notices import Notices
+from daemon.operator.notify import Notifications
 from daemon.store.reader import PULSE_EVERY, Pulse
 from daemon.store.writer import Store
 from forefault.history import HistoryWriter

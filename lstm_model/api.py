@@ -24,10 +24,10 @@ import msgspec
 import pandas as pd
 
 from forefault.errors import ForefaultError
+from forefault.pipeline.backtester import Backtest, run_backtest
 from forefault.readings import Readings, Times
 from forefault.settings import Settings, load_settings, settings_from
 from forefault.tables import Recording, read_tables, recording_from_frame
-from lstm_model.backtest import Backtest, run_backtest
 from lstm_model.model import Model
 from lstm_model.record import Epoch
 from lstm_model.training.train import train_model

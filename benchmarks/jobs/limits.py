@@ -11,12 +11,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure
+from forefault.pipeline.backtester import run_backtest
 from forefault.pipeline.messages import Alert
 from forefault.readings import Readings
 from forefault.settings import settings_from
 from forefault.simulation import START, compressor, mixer, pump, with_offset
 from forefault.times import DAY, HOUR, MINUTE, parse_time
-from lstm_model.backtest import run_backtest
 from lstm_model.model import Model
 from lstm_model.training.train import train_model
 

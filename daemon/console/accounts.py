@@ -18,7 +18,7 @@ from forefault import durable
 from forefault.errors import ForefaultError, SettingsError
 from forefault.times import now
 
-Role = Literal["viewer", "operator"]
+AccountRole = Literal["viewer", "operator"]
 SHORTEST_PASSWORD = 10
 _MOST_SESSIONS = 50  # Of one account.
 _HASHER = argon2.PasswordHasher()
@@ -26,7 +26,7 @@ _HASHER = argon2.PasswordHasher()
 
 class Account(msgspec.Struct):
     name: str
-    role: Role
+    role: AccountRole
     password: str  # Its Argon2id hash.
     sessions: dict[str, int] = {}  # When each ends, by the digest of its token.
 
@@ -54,7 +54,7 @@ class Accounts:
     def all(self) -> dict[str, Account]:
         return (durable.read_json(self._file, _Stored) or _Stored()).accounts
 
-    def set(self, name: str, role: Role, password: str) -> None:
+    def set(self, name: str, role: AccountRole, password: str) -> None:
         """Make an account, or replace one and so end its sessions."""
         if not re.fullmatch(r"\w[\w.@-]{0,63}", name := plain(name)):
             raise SettingsError("An account's name has up to 64 letters, digits, dots, dashes and @.")

@@ -1,24 +1,39 @@
-"""The demo's folder, and the real verbs run in it as a user would run them."""
+"""What a demo runs on: a folder, the real verbs run in it as a user would, a broker and a subscriber."""
 
 from __future__ import annotations
 
+import asyncio
+import logging
 import os
+import queue
 import shutil
 import subprocess
 import sys
+import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import msgspec
 import yaml
+from amqtt.broker import Broker
+from paho.mqtt.client import MQTTMessage
 
-from daemon.demo.story import EVENTS
+from daemon.mqtt.connecting import connect
+from daemon.mqtt.topics import Topics
 from daemon.store.database import Folder
 from forefault import durable
 from forefault.errors import ForefaultError
+from forefault.pipeline.messages import Alert, Status
+from forefault.settings import Settings
 from forefault.simulation import UNITS
+from forefault.times import parse_time
 
-CONFIG = "demo.yaml"
+CONFIG, EVENTS = "demo.yaml", "events.csv"
 _BANNER = "# Written by `forefault demo`, which replaces this file and the state folder each time it runs.\n"
 # A real installation's settings and password are not for the demo.
 _NOT_INHERITED = ("FOREFAULT_", "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET", "WATCHDOG_")
@@ -90,3 +105,99 @@ class Stage:
         settings = [word for override in (*self._overrides, *extra) for word in ("--set", override)]
         line = [sys.executable, "-P", "-m", "forefault", *verb, *settings, "--config", CONFIG, "--state-dir", "state"]
         return subprocess.Popen(line, cwd=self.folder, stdout=stdout, stderr=stderr, text=True)
+
+
+# A broker inside this process, so that the demo needs nothing installed. It is not fit for a plant.
+
+HOST = "127.0.0.1"
+_CONFIG = {
+    "listeners": {"default": {"type": "external"}},  # The socket is ours: loopback only, on a port that is free.
+    "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+}
+
+
+class EmbeddedBroker:
+    """Use as `with EmbeddedBroker() as port`."""
+
+    def __enter__(self) -> int:
+        # It logs as errors what is routine here, such as a client that tries MQTT 5 first.
+        for talker in ("amqtt", "transitions", "asyncio"):
+            logging.getLogger(talker).setLevel(logging.CRITICAL)
+        self._listening: Future[int] = Future()
+        self._finished: Future[None] = Future()
+        self._thread = threading.Thread(target=asyncio.run, args=(self._serve(),), daemon=True)
+        self._thread.start()
+        return self._listening.result()
+
+    def __exit__(self, *_: object) -> None:
+        self._finished.set_result(None)
+        self._thread.join(5)
+
+    async def _serve(self) -> None:
+        try:
+            broker = Broker(_CONFIG)
+            await broker.start()
+            server = await asyncio.start_server(partial(broker.stream_connected, listener_name="default"), HOST, 0)
+        except Exception as error:
+            self._listening.set_exception(error)
+            return
+        self._listening.set_result(server.sockets[0].getsockname()[1])
+        await asyncio.wrap_future(self._finished)
+        server.close()
+        await broker.shutdown()
+
+
+# An ordinary MQTT subscriber. All that the demo shows of the daemon comes through it.
+
+
+@dataclass(frozen=True)
+class Heard:
+    topic: str
+    payload: bytes
+    alert: Alert
+
+
+class Audience:
+    def __init__(self, topics: Topics) -> None:
+        self.inbox: queue.SimpleQueue[MQTTMessage] = queue.SimpleQueue()
+        self.online = False
+        self.states: dict[str, Status] = {}
+        self.scores: dict[str, dict[int, float]] = defaultdict(dict)  # By asset, then by time.
+        self.alerts: list[Alert] = []
+        self._topics = topics
+
+    def news(self) -> Iterator[Heard]:
+        """Take in what has arrived, and yield the alerts among it."""
+        while not self.inbox.empty():
+            message = self.inbox.get()
+            if message.topic == self._topics.status:
+                self.online = message.payload == b"online"
+            elif message.topic.endswith("/state"):
+                self._note(msgspec.json.decode(message.payload, type=Status))
+            elif message.topic.endswith("/alert"):
+                self.alerts.append(msgspec.json.decode(message.payload, type=Alert))
+                yield Heard(message.topic, bytes(message.payload), self.alerts[-1])
+
+    def reached(self, asset: str) -> int:
+        """The time of the newest reading that the daemon has spoken of."""
+        state = self.states.get(asset)
+        return parse_time(state.time) if state and state.time else 0
+
+    def _note(self, state: Status) -> None:
+        self.states[state.asset] = state
+        if state.score is not None:
+            self.scores[state.asset][self.reached(state.asset)] = state.score
+
+
+@contextmanager
+def listening(settings: Settings) -> Iterator[Audience]:
+    audience = Audience(Topics.of(settings))
+    client = connect(settings)
+    client.on_message = lambda _client, _data, message: audience.inbox.put(message)
+    client.subscribe(f"{settings.mqtt.prefix}/#", qos=1)
+    client.loop_start()
+    try:
+        yield audience
+    finally:
+        client.disconnect()
+        client.loop_stop()

@@ -10,10 +10,8 @@ from pathlib import Path
 import click
 
 from daemon.console.accounts import Accounts
-from daemon.demo.audience import listening
-from daemon.demo.broker import HOST, EmbeddedBroker
 from daemon.demo.plant import FAILING, PUMPS, plant
-from daemon.demo.stage import Stage
+from daemon.demo.stage import HOST, EmbeddedBroker, Stage, listening
 from daemon.replay import messages_of, publishing
 from forefault.errors import ForefaultError
 from forefault.readings import Readings

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from daemon.discovery.listening import StreamTally, Tap, describe_skew, some
 from daemon.mqtt.connecting import check_access
-from daemon.notify import Item, send
+from daemon.operator.notify import Item, send
 from forefault.display import counted
 from forefault.errors import ForefaultError, ModelError
 from forefault.patterns import TopicPattern, covers

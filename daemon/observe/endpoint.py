@@ -17,9 +17,8 @@ from typing import Any
 
 import msgspec
 
-from daemon.observe.health import health_of
 from daemon.observe.metrics import CONTENT_TYPE, Metrics
-from daemon.observe.view import View
+from daemon.observe.view import View, health_of
 from forefault.errors import ForefaultError
 from forefault.settings.service import MetricsSettings
 from forefault.times import now

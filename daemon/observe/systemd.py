@@ -8,8 +8,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from daemon.observe.health import health_of
-from daemon.observe.view import View
+from daemon.observe.view import View, health_of
 from forefault.text import printable
 from forefault.times import now
 

@@ -1,1 +1,1 @@
-"""What the operator verbs show and do. Nothing here imports numpy, so they answer at once."""
+"""What operators see and are told: the status, the alert log, notices and notifications. Also `adopt`."""

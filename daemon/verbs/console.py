@@ -16,7 +16,7 @@ from forefault.text import printable
 from forefault.times import now
 
 if TYPE_CHECKING:
-    from daemon.console.accounts import Role
+    from daemon.console.accounts import AccountRole
     from forefault.settings import Settings
 
 
@@ -41,7 +41,7 @@ def accounts() -> None:
 @click.argument("name")
 @click.option("--role", type=click.Choice(["viewer", "operator"]), required=True, help="Only an operator may act.")
 @with_settings
-def add(settings: Settings, name: str, role: Role) -> None:
+def add(settings: Settings, name: str, role: AccountRole) -> None:
     """Make an account, or give one a new password and role. The password is asked for, or read from a pipe."""
     from daemon.console.accounts import Accounts, plain
 

@@ -1,5 +1,1 @@
-"""Run recordings through the live pipeline."""
-
-from forefault.pipeline.backtester import Backtest, Backtester, run_backtest
-
-__all__ = ["Backtest", "Backtester", "run_backtest"]
+"""The `backtest` verb's work: jobs from files or history, their figures against known events, and their report."""

@@ -24,8 +24,8 @@ from forefault.tables import stream_tables, table_name
 from forefault.text import file_name, spreadsheet_cell
 from forefault.times import format_duration, format_time
 from lstm_model.backtest.evaluation import Evaluation, Event, evaluate
+from lstm_model.backtest.report import render_report
 from lstm_model.model import Model
-from lstm_model.reports.backtest import render_report
 from lstm_model.versions import ModelStore
 
 if TYPE_CHECKING:

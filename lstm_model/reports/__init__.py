@@ -1,1 +1,1 @@
-"""HTML reports that open offline, and the parts and charts that the console shares with them."""
+"""The pages and charts that backtests, the workbench and the console share. Reports open offline."""

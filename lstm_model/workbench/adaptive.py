@@ -1,4 +1,4 @@
-"""Optuna's part in the search: which choice to try next, and when to give one up."""
+"""Optuna's choice of the settings to try next."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.trial import TrialState, create_trial
 
-from lstm_model.workbench.trials import Choice, Curve, Space, Trial, Value
+from lstm_model.workbench.trials import Choice, Space, Trial, Value
 
 _RANDOM_TRIALS = 6
-_FEWEST_RIVALS = 3
-_SAFE_EPOCHS = 3
 _MOST_REPEATS = 20
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -50,18 +48,3 @@ def _in_order(values: Sequence[Value]) -> list[Value]:
 def _positions(values: Sequence[Value]) -> BaseDistribution:
     """Numbers are searched by rank, so that the sampler knows which are neighbours."""
     return IntDistribution(0, len(values) - 1) if _numeric(values) else CategoricalDistribution(range(len(values)))
-
-
-class Pruning:
-    """Optuna's median rule, on a study of its own, since a worker cannot reach the caller's."""
-
-    def __init__(self, rivals: Sequence[Curve]) -> None:
-        study = optuna.create_study(pruner=optuna.pruners.MedianPruner(_FEWEST_RIVALS, _SAFE_EPOCHS))
-        study.add_trials(create_trial(value=min(curve), intermediate_values=dict(enumerate(curve))) for curve in rivals)
-        self._trial = study.ask()
-        self._epochs = 0
-
-    def trails(self, held_out_loss: float) -> bool:
-        self._trial.report(held_out_loss, self._epochs)
-        self._epochs += 1
-        return self._trial.should_prune()

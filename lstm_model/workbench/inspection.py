@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 
 from forefault.display import heading, table
+from forefault.pipeline.backtester import run_backtest
 from forefault.readings import Floats
 from forefault.settings import AssetSettings
 from forefault.text import printable
 from forefault.times import format_duration
-from lstm_model.backtest import run_backtest
 from lstm_model.record import TrainingDiverged, TrainingRecord
 from lstm_model.training.findings import Finding, training_findings
 from lstm_model.workbench.accuracy import SensorAccuracy, Subject

@@ -112,6 +112,7 @@ Curve = list[float]
 _WILD = 10  # An error counts for at most this many of the sensor's scale, so that one wild value decides nothing.
 _FEWEST_DECISIONS = 4
 _RATIOS = (0.01, 100)
+_FEWEST_RIVALS = _SAFE_EPOCHS = 3  # No trial is pruned with fewer of either.
 
 
 class Trial(msgspec.Struct, frozen=True):
@@ -141,19 +142,28 @@ class _Watch:
         self.curve: Curve = []
         self.first_asset = True
         self._deadline = time.monotonic() + seconds
-        self._pruning = None
-        if rivals:
-            from lstm_model.workbench.adaptive import Pruning
-
-            self._pruning = Pruning(rivals)
+        self._trial = _beside(rivals) if rivals else None
 
     def __call__(self, epoch: Epoch) -> None:
         if time.monotonic() > self._deadline:
             raise _Stop("out-of-time")
         if self.first_asset:
             self.curve.append(epoch.held_out_loss)
-            if self._pruning and self._pruning.trails(epoch.held_out_loss):
-                raise _Stop("pruned")
+            if self._trial:
+                self._trial.report(epoch.held_out_loss, len(self.curve) - 1)
+                if self._trial.should_prune():
+                    raise _Stop("pruned")
+
+
+def _beside(rivals: Sequence[Curve]) -> Any:
+    """An Optuna trial under its median rule. The study is its own, since a worker cannot reach the caller's."""
+    import optuna
+    from optuna.trial import create_trial
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(pruner=optuna.pruners.MedianPruner(_FEWEST_RIVALS, _SAFE_EPOCHS))
+    study.add_trials(create_trial(value=min(curve), intermediate_values=dict(enumerate(curve))) for curve in rivals)
+    return study.ask()
 
 
 def run_trial(cases: Sequence[TuningData], choice: Choice, seconds: float, rivals: Sequence[Curve]) -> Trial:

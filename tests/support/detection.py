@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
+from forefault.pipeline.backtester import run_backtest
 from forefault.readings import Readings
 from forefault.settings import settings_from
 from forefault.simulation import START, pump
 from forefault.times import DAY
-from lstm_model.backtest import run_backtest
 from lstm_model.training.train import train_model
 
 LATER = START + 4 * DAY

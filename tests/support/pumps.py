@@ -41,7 +41,7 @@ def as_messages(assets, start=0, end=None):
 
 
 def backtest_alerts(state, assets):
-    from lstm_model.backtest import run_backtest
+    from forefault.pipeline.backtester import run_backtest
 
     alerts = []
     for asset, readings in assets.items():

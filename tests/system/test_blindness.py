@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from daemon.demo.broker import EmbeddedBroker
+from daemon.demo.stage import EmbeddedBroker
 from daemon.store.reader import read_notices
 from daemon.store.writer import open_store
 from forefault.history import History

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from forefault.pipeline.backtester import run_backtest
 from forefault.readings import Readings
 from forefault.settings import settings_from
 from forefault.simulation import START, with_offset
 from forefault.times import MINUTE
-from lstm_model.backtest import run_backtest
 from lstm_model.training.train import train_model
 from lstm_model.versions import ModelStore
 from tests.support.broker import Broker

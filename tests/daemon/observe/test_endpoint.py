@@ -9,8 +9,7 @@ import pytest
 import yaml
 
 from daemon.observe.endpoint import serve
-from daemon.observe.health import health_of
-from daemon.observe.view import AssetView, Problem, View
+from daemon.observe.view import AssetView, Problem, View, health_of
 from forefault.errors import ForefaultError
 from forefault.settings.service import MetricsSettings
 from forefault.times import HOUR, MINUTE, now

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from daemon.observe.asset_metrics import FAMILIES
-from daemon.observe.metrics import Metrics
+from daemon.observe.metrics import FAMILIES, Metrics
 from daemon.observe.view import AssetView, Histogram, OpenAlert, Problem, SensorView, View
 from forefault.history.outcomes import Outcome, RefreshRun, record_refresh, refresh_folder
 from forefault.times import HOUR, MINUTE, SECOND

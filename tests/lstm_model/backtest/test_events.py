@@ -1,9 +1,9 @@
 import pytest
 
 from forefault.errors import ForefaultError
+from forefault.pipeline.backtester import run_backtest
 from forefault.settings import settings_from
 from forefault.times import DAY, HOUR, MINUTE, WEEK, parse_time
-from lstm_model.backtest import run_backtest
 from lstm_model.backtest.evaluation import Event, combined, evaluate, threshold_table
 from lstm_model.backtest.events import read_events
 from tests.support.monitoring import START, Watched, heated, stream

@@ -3,13 +3,13 @@ import dataclasses
 import numpy as np
 from msgspec.structs import replace
 
+from forefault.pipeline.backtester import run_backtest
 from forefault.pipeline.detector import Decisions
 from forefault.readings import Readings
 from forefault.times import DAY, MINUTE
-from lstm_model.backtest import run_backtest
 from lstm_model.backtest.evaluation import Event, evaluate
 from lstm_model.backtest.job import scores_csv
-from lstm_model.reports.backtest import render_report
+from lstm_model.backtest.report import render_report
 from lstm_model.reports.page import standalone
 from tests.support.browser import open_report
 from tests.support.monitoring import START, LevelDetector, Watched, heated, stream

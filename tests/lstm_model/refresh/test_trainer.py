@@ -13,12 +13,12 @@ import pytest
 from forefault import durable
 from forefault.history import HistoryWriter, last_refresh
 from forefault.history.outcomes import refresh_folder
+from forefault.pipeline.backtester import run_backtest
 from forefault.pipeline.messages import Alert, SensorEvidence
 from forefault.readings import Readings
 from forefault.settings import load_settings
 from forefault.simulation import START, pump, with_offset, with_value, write_csv
 from forefault.times import DAY, HOUR, MINUTE, format_time
-from lstm_model.backtest import run_backtest
 from lstm_model.model import Model
 from lstm_model.refresh import job
 from lstm_model.versions import ModelStore

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from forefault.history import AlertPeriod
 from forefault.labels import Label, marked
+from forefault.pipeline.backtester import run_backtest
 from forefault.readings import Readings
 from forefault.settings import settings_from
 from forefault.simulation import START, Wear, pump, with_offset, write_csv
 from forefault.times import DAY, HOUR, MINUTE, WEEK, format_time, length, union, within, without
-from lstm_model.backtest import run_backtest
 from lstm_model.model import Model
 from lstm_model.refresh import candidate, job
 from lstm_model.refresh.eligibility import Situation

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from daemon.observe.asset_metrics import FAMILIES
-from daemon.observe.metrics import Metrics
+from daemon.observe.metrics import FAMILIES, Metrics
 from daemon.observe.view import View
 from forefault.history.outcomes import RefreshRun, record_refresh
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from forefault.display import local_time
 from forefault.pipeline.alerts.wording import Wording
+from forefault.pipeline.backtester import Backtest
 from forefault.pipeline.detector import Decisions
 from forefault.pipeline.messages import Alert
 from forefault.times import format_duration, length
-from lstm_model.backtest import Backtest
 from lstm_model.backtest.evaluation import Evaluation, Event, threshold_table
 from lstm_model.reports import charts
 from lstm_model.reports.charts import Chart, Shape

@@ -3,9 +3,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from daemon.notify import Item, Notifications, compose, send
 from daemon.observe.view import Problem
 from daemon.operator.notices import Notices
+from daemon.operator.notify import Item, Notifications, compose, send
 from daemon.store.writer import open_store
 from forefault.settings import settings_from
 from tests.support.broker import wait_for
@@ -17,7 +17,7 @@ GROUPS = {"pumps": {"match": "pump-*"}}
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setattr("daemon.notify.FIRST_RETRY", 0.01)
+    monkeypatch.setattr("daemon.operator.notify.FIRST_RETRY", 0.01)
     with open_store(tmp_path / "state") as opened:
         yield opened
 
@@ -104,7 +104,7 @@ def test_a_target_that_hangs_holds_up_no_other_and_misses_nothing(start, store, 
 
 
 def test_a_flood_is_one_message_and_the_next_waits_its_turn(start, store, tmp_path, monkeypatch):
-    monkeypatch.setattr("daemon.notify.GATHER", 0)
+    monkeypatch.setattr("daemon.operator.notify.GATHER", 0)
     with webhook(tmp_path / "hook") as hook:
         notifications = start(hook={"every": "1h"})
         for number in range(2000):

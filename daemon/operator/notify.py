@@ -17,7 +17,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from daemon.observe.health import BEARABLE
+from daemon.observe.view import BEARABLE
 from daemon.operator.notices import Notice
 from forefault.display import counted, local_time
 from forefault.errors import ForefaultError, SettingsError
@@ -37,12 +37,12 @@ FAILURES_TO_TELL = 3
 MOST_OWED = 1000  # Items for one target. Older ones are only counted.
 _LONGEST_BODY = 4000
 
-Level = Literal["critical", "warning", "ended", "test"]
+Urgency = Literal["critical", "warning", "ended", "test"]
 _STYLES = {"critical": "failure", "warning": "warning", "ended": "success", "test": "info"}  # Worst first.
 
 
 class Item(msgspec.Struct, frozen=True, array_like=True):
-    level: Level
+    level: Urgency
     subject: str
     lines: list[str]  # The sentence, and then its details.
     path: str = "/"  # Of its page in the console.
@@ -55,7 +55,7 @@ class _Owed(msgspec.Struct):
     cause: str = ""
 
 
-def compose(items: Sequence[Item], dropped: int, url: str, room: int) -> tuple[Level, str, str]:
+def compose(items: Sequence[Item], dropped: int, url: str, room: int) -> tuple[Urgency, str, str]:
     """One message for all the items: its level, its title, and a body that ends with a link, whatever the `room`."""
     items = sorted(items, key=lambda item: list(_STYLES).index(item.level))
     first = items[0]
@@ -168,7 +168,7 @@ class Notifications:
         remarks = [alert.note, "It was over by the time that its readings arrived." if alert.historical else None]
         lines = [alert.summary, *map(_values, alert.sensors), f"Since {since}.", *filter(None, remarks)]
         subject = counted(len(alert.assets), "asset") if alert.assets else alert.asset
-        level: Level = "ended" if alert.event == "cleared" else alert.severity
+        level: Urgency = "ended" if alert.event == "cleared" else alert.severity
         groups = {group for asset in (alert.asset, *alert.assets) for group in self._settings.groups_of(asset)}
         for name, target in self._settings.notify.items():
             if not target.groups or groups.intersection(target.groups):
@@ -176,7 +176,7 @@ class Notifications:
 
     def of_notice(self, message: bytes) -> None:
         notice = msgspec.json.decode(message, type=Notice)
-        severity: Level = "warning" if notice.kind in BEARABLE else "critical"
+        severity: Urgency = "warning" if notice.kind in BEARABLE else "critical"
         subject = f"Forefault {notice.daemon or ''}".strip()
         item = Item("ended" if notice.event == "cleared" else severity, subject, [printable(notice.summary)])
         for name, target in self._settings.notify.items():

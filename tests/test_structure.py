@@ -1,0 +1,59 @@
+"""Rules for the source that import-linter cannot hold."""
+
+import ast
+import re
+from collections import defaultdict
+from pathlib import Path
+
+PROJECT = Path(__file__).parents[1]
+PACKAGES = ("forefault", "lstm_model", "daemon")
+TREES = {
+    path.relative_to(PROJECT).as_posix(): ast.parse(path.read_text())
+    for package in PACKAGES
+    for path in (PROJECT / package).rglob("*.py")
+}
+
+
+def public_types(tree):
+    """Classes and aliases. Both are in CamelCase, unlike constants and type variables."""
+    for node in tree.body:
+        target = node.targets[0] if isinstance(node, ast.Assign) else node
+        name = getattr(target, "id", None) or getattr(target, "name", "")
+        if re.match(r"[A-Z]\w*[a-z]", name):
+            yield name
+
+
+def test_no_two_public_types_share_a_name():
+    homes = defaultdict(list)
+    for file, tree in TREES.items():
+        for name in public_types(tree):
+            homes[name].append(file)
+    assert homes["Readings"] == homes["Floats"] == ["forefault/readings.py"]
+    assert {name: files for name, files in homes.items() if len(files) > 1} == {}
+
+
+def test_one_module_uses_the_private_names_of_paho():
+    from paho.mqtt.client import CallbackAPIVersion, Client
+
+    private = {name for name in dir(Client(CallbackAPIVersion.VERSION2)) if re.match("_[a-z]", name)}
+
+    def uses_them(tree):
+        classes = (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+        return any(ast.unparse(base).endswith("Client") for one in classes for base in one.bases) or any(
+            isinstance(node, ast.Attribute) and node.attr in private and ast.unparse(node.value) != "self"
+            for node in ast.walk(tree)
+        )
+
+    assert [file for file, tree in TREES.items() if uses_them(tree)] == ["daemon/mqtt/client.py"]
+
+
+def test_every_folder_of_tests_is_a_folder_of_the_source():
+    tests = PROJECT / "tests"
+    folders = {path.parent.relative_to(tests) for package in PACKAGES for path in (tests / package).rglob("test_*.py")}
+    assert {folder for folder in folders if not (PROJECT / folder / "__init__.py").exists()} == set()
+
+
+def test_the_files_that_the_architecture_page_walks_through_exist():
+    named = re.findall(r"`([\w/]+\.py)`", (PROJECT / "docs" / "architecture.md").read_text())
+    assert named
+    assert [file for file in named if file not in TREES] == []
