@@ -22,6 +22,7 @@ from forefault.pipeline.grid import NEVER
 from forefault.pipeline.messages import AlertEvent, Severity
 from forefault.readings import Floats
 from forefault.settings import AssetSettings
+from forefault.times import DAY, HOUR
 
 # Windows.
 _TOGETHER = 6  # A sensor that strays this soon after another has the same cause,
@@ -36,6 +37,7 @@ _HOVERING = 16  # A gradual fault that has only dipped must stay calm for this l
 
 _UPSET = 3  # With this many members, the process as a whole is upset.
 _MOST_DOUBLINGS = 3
+_SAME_HOUR, _BRIDGE = 3 * HOUR, 3.5  # The second is in days, and spans a weekend.
 
 
 class Track(msgspec.Struct):
@@ -49,6 +51,8 @@ class Track(msgspec.Struct):
     patience: int = 0  # The calm scores that end its membership.
     ended: int = NEVER
     returns: int = 0
+    began: int = NEVER  # The time at which it last alerted,
+    days: int = 0  # as it did at about that hour on this many days before.
     gradual: bool = False  # It had been straying for long when it passed the threshold,
     first: float = 0.0  # at this deviation.
     deviation: float = 0.0  # Smoothed further, over a window.
@@ -183,6 +187,11 @@ class Causes:
         track.patience = self._alerts.clear_after << min(max(track.returns - 1, 0), _MOST_DOUBLINGS)
         if name in self._one_way and away <= _RECURRING:
             track.patience = max(track.patience, _RECURRING_CALM * self._window)
+        days = round((gap := track.since - track.began) / DAY)
+        daily = 1 <= days <= 3 and abs(gap - days * DAY) <= _SAME_HOUR and deviation * track.first > 0
+        track.began, track.days = track.since, track.days + 1 if daily else 0
+        if track.days >= 2:  # It is off in one part of the day's work. That is one cause, and over once it stays away.
+            track.patience = max(track.patience, round(_BRIDGE * away * self._window / days))
         track.gradual, track.first = gradual, deviation
         track.deviation, track.level, track.level_since, track.settled = deviation, deviation, count, False
 

@@ -91,3 +91,14 @@ def test_a_version_that_has_learned_an_alert_ends_that_one_alone():
     cleared = watched.keep(watched.monitor.switch(learned)).alerts[-1]
     assert (cleared.id, cleared.event, "Labelled normal" in cleared.summary) == (flow.id, "cleared", True)
     assert [alert.id for alert in watched.monitor.open_alerts] == [temp.id]
+
+
+def test_what_is_off_at_the_same_hour_each_day_becomes_one_alert_that_ends_when_it_stays_away():
+    def alerts(hours):
+        readings = stream(14 * DAY)
+        for hour in hours:
+            moved(readings, "amps", 5, hour * 60, hour * 60 + 90)
+        return [event for event, *_ in told(Watched().run(readings))]
+
+    assert alerts([14, 38, 63, 86, 110, 182, 206]) == ["raised", "cleared"] * 3
+    assert alerts([14, 30, 63, 80, 110, 170, 206]) == ["raised", "cleared"] * 7
