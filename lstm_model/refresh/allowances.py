@@ -18,6 +18,7 @@ from lstm_model.refresh.eligibility import Situation
 from lstm_model.refresh.replay import Replay, replay
 
 _SLACK = 1.2  # The next time will not be exactly the same.
+_WITHIN = 0.75  # Of the limit, which comes on top. Without this, the least false alert would double it.
 _ONSET = 24  # Windows.
 _LASTING = 336  # Windows: a week at the default.
 
@@ -113,8 +114,9 @@ def _ranges(run: Replay, lines: Flags, column: int, model: Model) -> tuple[tuple
         ranges = np.column_stack([np.minimum(ranges[:, 0], lasting.min()), np.maximum(ranges[:, 1], lasting.max())])
     surprise = _beyond(run.surprise[lines, :, column].T, model.limits.surprise[:, column])
     surprise = np.abs(surprise).max(axis=1, keepdims=True) * [-1, 1]  # What stepped up may step down again.
-    in_units = ranges * scale, surprise * model.forecaster.sigma[column] * scale
-    first, second = (tuple((low, high) for low, high in (_SLACK * part).tolist()) for part in in_units)
+    ranges = np.sign(ranges) * np.maximum(_SLACK * np.abs(ranges) - _WITHIN * limit[:, None], 0)
+    in_units = ranges * scale, _SLACK * surprise * model.forecaster.sigma[column] * scale
+    first, second = (tuple((low, high) for low, high in part.tolist()) for part in in_units)
     return first, second
 
 

@@ -253,5 +253,8 @@ class Causes:
             return False
         if track.gradual:
             track.level += math.copysign(min(abs(moved), 2 * band / needed), moved)
-        further = abs(track.deviation) > level or track.deviation * track.level < 0
+        further = (
+            abs(track.deviation) > max(level, 1.5 * abs(track.first) * (track.days >= 2))
+            or track.deviation * track.level < 0
+        )
         return further and abs(moved) > max(tolerance, level / 2) and track.high >= self._alerts.raise_after
