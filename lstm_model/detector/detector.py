@@ -216,7 +216,7 @@ class ModelDetector:
         observed = scaler.undo(observed)
         observed[np.abs(observed) < _ROUNDING * scaler.scale] = 0
         tolerance, alarm = self._tolerance / residuals.weight[:, :sensors], np.zeros(len(times), bool)
-        gradual = lasting * strongest > strongest**2 / 4
+        gradual = (lasting * strongest > strongest**2 / 4) & (by_level >= by_surprise)
         found = (
             scores,
             observed,

@@ -97,6 +97,8 @@ class AnomalyWatch:
             lasting = decisions.deviation[line, column]
             if (observed - expected) * lasting < lasting**2 / 2:  # One step's noise may hide what a long span shows.
                 expected = observed - lasting
+            if abs(expected) < abs(observed) / 1e4:  # What is left of zero.
+                expected = 0.0
             if name in self._angles:
                 observed, expected = observed % 360, expected % 360
             evidence.append(self._wording.evidence(name, observed, expected, share))

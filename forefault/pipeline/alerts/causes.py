@@ -225,7 +225,8 @@ class Causes:
             return True
         if one_way:  # A bearing must not hide in an upset that is still spreading.
             return count - cause.opened <= together
-        handed_over = all(other.calm and (other.gradual or other.calm <= self._window) for other in tracks)
+        slight = track.gradual or not track.severe  # A violent one is no creep under another name.
+        handed_over = all(other.calm and ((other.gradual and slight) or other.calm <= self._window) for other in tracks)
         return len(tracks) >= _UPSET or handed_over or count - cause.joined <= together
 
     def _open(self, subject: str, name: str, track: Track, line: int) -> Turn:

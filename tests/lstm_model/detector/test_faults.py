@@ -213,3 +213,11 @@ def test_logger_that_repeats_one_odd_reading_raises_a_sensor_alert_and_no_anomal
     readings.values[readings.times > FAULT + MINUTE] = readings.values[readings.times == FAULT + MINUTE]
     patient = {name: {"hold": "1h"} for name in day.sensors}
     assert {alert.kind for alert in raised(backtest(model, readings, sensors=patient))} == {"sensor"}
+
+
+def test_burst_of_noise_on_a_slightly_drifted_sensor_is_not_taken_for_a_creep(model):
+    readings = with_offset(pump(DAY, start=LATER), "flow", 1.2, LATER)
+    burst = (readings.times > FAULT + 6 * HOUR) & (readings.times < FAULT + 7 * HOUR)
+    column(readings, "flow")[burst] += 6 * (-1) ** (np.arange(burst.sum()) // 2)
+    (life,) = backtest(model, readings).lives()
+    assert life[-1].event == "cleared" and life[-1].moment < FAULT + 10 * HOUR

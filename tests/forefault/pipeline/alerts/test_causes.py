@@ -102,3 +102,12 @@ def test_what_is_off_at_the_same_hour_each_day_becomes_one_alert_that_ends_when_
 
     assert alerts([14, 38, 63, 86, 110, 182, 206]) == ["raised", "cleared"] * 3
     assert alerts([14, 30, 63, 80, 110, 170, 206]) == ["raised", "cleared"] * 7
+
+
+def test_a_violent_fault_does_not_take_over_the_alert_of_a_creep_that_is_resting():
+    readings = moved(moved(moved(stream(12 * HOUR), "flow", 4, 60, 120), "flow", 1.8, 120), "amps", 8, 480)
+    watched = Watched()
+    watched.detector.gradual = True
+    watched.feed(readings[:400])
+    watched.detector.gradual = False
+    assert told(watched.run(readings[400:]))[:2] == [("raised", "flow"), ("raised", "amps")]
