@@ -11,8 +11,7 @@ from typing import Any
 import msgspec
 
 from daemon.decoding import Decoder
-from daemon.fleet import Fleet
-from daemon.outages import Outages
+from daemon.fleet import Fleet, Outages
 from daemon.store.database import DamagedState
 from daemon.store.journal import decode_entry
 from daemon.store.writer import Store

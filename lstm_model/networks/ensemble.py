@@ -10,9 +10,16 @@ from torch.nn import functional
 
 from forefault.readings import Flags, Times
 from forefault.settings.assets import ModelSettings
-from lstm_model.networks.base import WHOLE, Backprop, Encoder
-from lstm_model.networks.recurrent import AttentionLstm, BidirectionalLstm, Gru, Lstm
-from lstm_model.networks.transformer import Transformer
+from lstm_model.networks.encoders import (
+    WHOLE,
+    AttentionLstm,
+    Backprop,
+    BidirectionalLstm,
+    Encoder,
+    Gru,
+    Lstm,
+    Transformer,
+)
 
 _ENCODERS: dict[str, Callable[[ModelSettings, int], Encoder]] = {
     "lstm": Lstm,

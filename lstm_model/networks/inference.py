@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lstm_model.networks.encoders import Lstm
 from lstm_model.networks.ensemble import WIDEST_LOG_SIGMA, Ensemble
-from lstm_model.networks.recurrent import Lstm
 
 Singles = NDArray[np.float32]
 Inference = Callable[[Singles, Singles, Singles], Singles]

@@ -17,7 +17,7 @@ from torch import Tensor
 from forefault.errors import SettingsError
 from forefault.settings.assets import TrainingSettings
 from lstm_model.networks import Ensemble
-from lstm_model.networks.base import Backprop
+from lstm_model.networks.encoders import Backprop
 from lstm_model.record import Epoch, Progress, TrainingDiverged, TrainingRecord
 from lstm_model.training.lessons import Lessons
 from lstm_model.training.optimizers import Optimizer

@@ -9,7 +9,7 @@ from torch import Tensor
 from forefault.readings import Flags, Floats, Times
 from lstm_model.detector.expectation import LinearPath, Views, network_inputs
 from lstm_model.networks import Ensemble
-from lstm_model.networks.base import WHOLE, Backprop
+from lstm_model.networks.encoders import WHOLE, Backprop
 
 _MOST_MASKS = (
     16  # Each costs a pass of every network. Beyond this, sensors that have little to do with each other share.

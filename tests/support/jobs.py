@@ -1,4 +1,4 @@
-"""Jobs for the executor's tests. They live here so that a cluster's workers can import them."""
+"""Jobs for the tests of `forefault.jobs`. They live here so that a cluster's workers can import them."""
 
 import os
 import signal

@@ -4,7 +4,7 @@ import torch
 
 from forefault.settings.assets import ModelSettings
 from lstm_model.networks import Ensemble
-from lstm_model.networks.base import WHOLE, Backprop
+from lstm_model.networks.encoders import WHOLE, Backprop
 from lstm_model.networks.inference import inference_of
 from lstm_model.workbench.activations import influence_by_age, replay, trace_layers
 
