@@ -32,8 +32,7 @@ from lstm_model.detector.parameters import Parameters
 from lstm_model.grades import DataGrades
 from lstm_model.networks import Ensemble
 from lstm_model.readout import Readout
-from lstm_model.record import TrainingRecord
-from lstm_model.versions import TRAINING_SET
+from lstm_model.record import TRAINING_SET, TrainingRecord
 
 FORMAT = 2
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"

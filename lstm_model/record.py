@@ -8,6 +8,9 @@ import msgspec
 
 from forefault.errors import ForefaultError
 
+TRAINING_SET = "training-set.safetensors"
+"""The file of a version that holds the rows it learned. Only the trainer reads it."""
+
 
 class Epoch(msgspec.Struct, frozen=True):
     number: int  # From 1.

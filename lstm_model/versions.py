@@ -22,6 +22,7 @@ from forefault.durable import FORMAT
 from forefault.errors import ModelError
 from forefault.text import file_name
 from forefault.times import MINUTE, SECOND, format_duration, now
+from lstm_model.record import TRAINING_SET
 
 if TYPE_CHECKING:
     from forefault.settings import AssetSettings
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 # What the store writes beside a model's own files.
 
-TRAINING_SET = "training-set.safetensors"
 """The one file of a version that scoring does not need."""
 
 

@@ -72,7 +72,9 @@ def test_a_creep_whose_blame_passes_to_another_sensor_keeps_its_alert():
     readings = moved(moved(moved(stream(DAY), "flow", 3.5, 60, 600), "amps", 2, 600), "amps", 1.5, 700)
     watched = Watched()
     watched.detector.gradual = True
-    assert told(watched.run(readings)) == [("raised", "flow")]
+    watched.feed(readings[:650])
+    watched.detector.gradual = False  # Until now, its part was put down to the other.
+    assert told(watched.run(readings[650:])) == [("raised", "flow")]
     assert watched.column("share")[-1].argmax() == 2
 
 
