@@ -11,6 +11,7 @@ from lstm_model.versions import ModelStore
 
 ROWS_A_ROUND = 1000
 SWITCHES_A_ROUND = 5
+LARGEST_DATABASE = 16  # MiB, at any length of run. Its files keep the size of the fullest moment between checkpoints.
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -34,8 +35,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
         daemon.start()
         yield Figure("Soak: first start", empty_start, "CPU-s")
         yield Figure("Soak: start after a kill at the end", live.cpu(daemon), "CPU-s", limit=15)
-    # The database swings between checkpoints. One that was never emptied would be four times as large.
-    for name, sizes, growth in (("memory", memory, 1.1), ("journal's database", database, 2)):
-        early = max(sizes[: rounds // 4])
-        yield Figure(f"Soak: peak {name}, first quarter", early, "MiB")
-        yield Figure(f"Soak: peak {name}, last quarter", max(sizes[-(rounds // 4) :]), "MiB", limit=growth * early)
+    early = max(memory[: rounds // 4])
+    yield Figure("Soak: peak memory, first quarter", early, "MiB")
+    yield Figure("Soak: peak memory, last quarter", max(memory[-(rounds // 4) :]), "MiB", limit=1.1 * early)
+    yield Figure("Soak: peak size of the journal's database", max(database), "MiB", limit=LARGEST_DATABASE)
