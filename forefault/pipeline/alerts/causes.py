@@ -37,6 +37,7 @@ _HOVERING = 16  # A gradual fault that has only dipped must stay calm for this l
 
 _UPSET = 3  # With this many members, the process as a whole is upset.
 _MOST_DOUBLINGS = 3
+_DAILY = 3  # Days on which it has alerted at the same hour, after which that is one cause.
 _SAME_HOUR, _BRIDGE = 3 * HOUR, 3.5  # The second is in days, and spans a weekend.
 
 
@@ -190,7 +191,9 @@ class Causes:
         days = round((gap := track.since - track.began) / DAY)
         daily = 1 <= days <= 3 and abs(gap - days * DAY) <= _SAME_HOUR and deviation * track.first > 0
         track.began, track.days = track.since, track.days + 1 if daily else 0
-        if track.days >= 2:  # It is off in one part of the day's work. That is one cause, and over once it stays away.
+        if (
+            track.days >= _DAILY
+        ):  # It is off in one part of the day's work. That is one cause, and over once it stays away.
             track.patience = max(track.patience, round(_BRIDGE * away * self._window / days))
         track.gradual, track.first = gradual, deviation
         track.deviation, track.level, track.level_since, track.settled = deviation, deviation, count, False
@@ -255,7 +258,7 @@ class Causes:
         if track.gradual:
             track.level += math.copysign(min(abs(moved), 2 * band / needed), moved)
         further = (
-            abs(track.deviation) > max(level, 1.5 * abs(track.first) * (track.days >= 2))
+            abs(track.deviation) > max(level, 1.5 * abs(track.first) * (track.days >= _DAILY))
             or track.deviation * track.level < 0
         )
         return further and abs(moved) > max(tolerance, level / 2) and track.high >= self._alerts.raise_after

@@ -102,7 +102,7 @@ def test_what_is_off_at_the_same_hour_each_day_becomes_one_alert_that_ends_when_
             moved(readings, "amps", 5, hour * 60, hour * 60 + 90)
         return [event for event, *_ in told(Watched().run(readings))]
 
-    assert alerts([14, 38, 63, 86, 110, 182, 206]) == ["raised", "cleared"] * 3
+    assert alerts([14, 38, 63, 86, 110, 182, 206]) == ["raised", "cleared"] * 4
     assert alerts([14, 30, 63, 80, 110, 170, 206]) == ["raised", "cleared"] * 7
 
 
