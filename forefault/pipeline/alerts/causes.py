@@ -191,9 +191,7 @@ class Causes:
         days = round((gap := track.since - track.began) / DAY)
         daily = 1 <= days <= 3 and abs(gap - days * DAY) <= _SAME_HOUR and deviation * track.first > 0
         track.began, track.days = track.since, track.days + 1 if daily else 0
-        if (
-            track.days >= _DAILY
-        ):  # It is off in one part of the day's work. That is one cause, and over once it stays away.
+        if track.days >= _DAILY:  # It is off in one part of the day's work, and over only once it stays away.
             track.patience = max(track.patience, round(_BRIDGE * away * self._window / days))
         track.gradual, track.first = gradual, deviation
         track.deviation, track.level, track.level_since, track.settled = deviation, deviation, count, False
@@ -257,8 +255,7 @@ class Causes:
             return False
         if track.gradual:
             track.level += math.copysign(min(abs(moved), 2 * band / needed), moved)
-        further = (
-            abs(track.deviation) > max(level, 1.5 * abs(track.first) * (track.days >= _DAILY))
-            or track.deviation * track.level < 0
-        )
+        # What comes daily settles at nothing in between, so it is held against its daily size.
+        usual = 1.5 * track.first if track.days >= _DAILY and level < abs(track.first) else track.level
+        further = abs(track.deviation) > abs(usual) or track.deviation * usual < 0
         return further and abs(moved) > max(tolerance, level / 2) and track.high >= self._alerts.raise_after
