@@ -188,3 +188,22 @@ def test_periods_behave_as_sets_of_moments(one, other):
         for start, end in own
     ]
     assert marked(labels, ("faulty",)) == without(one, other)
+
+
+def test_rough_weeks_widen_no_limit_far_past_the_baselines(baseline):
+    readings = life(21)
+    swings = np.sin(readings.times / (3 * HOUR)) * (readings.times > LEARNED)
+    readings.values[:, 3] += 0.7 * baseline.description.grades.sensors[3].step_noticed * swings
+    model = candidate.successor(baseline, baseline, readings, None, [], situation_of(readings, baseline), {})
+    before, after = (one.limits.level[:, 3] * one.scaler.scale[3] for one in (baseline, model))
+    assert (after / before).max() == pytest.approx(SETTINGS.refresh.blip_tolerance)
+
+
+def test_label_on_a_slight_offset_leaves_twice_that_offset_an_alert(baseline):
+    least = baseline.limits.level[:, 3].min() * baseline.scaler.scale[3]
+    readings = with_offset(life(13), "current", 1.4 * least, START + 8 * DAY, START + 10 * DAY)
+    readings = with_offset(readings, "current", 3 * least, START + 11 * DAY)
+    backtest, _ = rehearse([readings], baseline, SETTINGS, "pump", Policy(dismiss_after=DAY))
+    assert "Labelled normal" in backtest.lives()[0][-1].summary
+    days = (backtest.decisions.times - START) // DAY
+    assert backtest.decisions.alarm[days == 10].mean() == 0 and backtest.decisions.alarm[days == 11].mean() > 0.8
