@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from forefault.times import Period, union
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
@@ -63,3 +65,13 @@ class Readings:
         sensors = tuple(dict.fromkeys(name for part in parts for name in part.sensors))
         values = np.concatenate([part.select(sensors).values for part in parts])
         return Readings(sensors, np.concatenate([part.times for part in parts]), values)
+
+
+def during(times: Times, periods: Iterable[Period]) -> Flags:
+    """Which of the times lie in any of the periods."""
+    return np.array(union(periods), np.int64).ravel().searchsorted(times, "right") % 2 == 1
+
+
+def runs_of(flags: Flags | np.bool_) -> Times:
+    """[runs, 2]: where each unbroken run of true flags begins, and the place after its last."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

@@ -13,6 +13,8 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+FOREVER = 2**62
+"""Later than any time."""
 
 _UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "min": MINUTE, "ms": 1, "m": MINUTE, "s": SECOND}
 _PART = re.compile(rf"(\d+(?:\.\d+)?)\s*({'|'.join(_UNITS)})\s*")

@@ -110,6 +110,11 @@ class Model:
         return self.description.period_trained
 
     @property
+    def run_up(self) -> int:
+        """The expected value follows slow drift, and a replay needs this long to find where that stood."""
+        return round(3 * self.description.parameters.drift_windows) * self.layout.window
+
+    @property
     def record(self) -> TrainingRecord | None:
         return self.description.record
 

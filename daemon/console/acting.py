@@ -161,7 +161,7 @@ def _add_label(form: _Form, settings: Settings) -> str:
     earlier = [one for one in labels.of(form.asset) if label.alert and one.alert == label.alert]
     if earlier and earlier[-1].kind == label.kind:
         raise ForefaultError(f"{earlier[-1].by} has given this verdict already.")
-    # An earlier verdict may cover more time than this one, and what was left of a normal one would allow the fault.
+    # An alert keeps one verdict, so that undoing this one brings back no earlier one.
     removed = [f"removed {labelling.describe(labels.remove(form.asset, one.number), settings)}" for one in earlier]
     return ", and ".join([*removed, f"added {labelling.describe(labels.add(form.asset, label), settings)}"])
 

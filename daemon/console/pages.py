@@ -133,9 +133,8 @@ def _joined(asset: AssetView, alert: OpenAlert | None, every: Sequence[Life]) ->
     """
     if alert is None or [one for one in asset.alerts if one.kind == "anomaly"] != [alert]:
         return []
-    decided = (asset.last_reading or 0) - 2 * g.settings.for_asset(
-        asset.name
-    ).step  # The view's sensors are as of then.
+    # The view's sensors are as of then.
+    decided = (asset.last_reading or 0) - 2 * g.settings.for_asset(asset.name).step
     named = {name for one in every if one.cleared is None or one.cleared >= decided for name in one.sensors}
     return [sensor for sensor in asset.sensors if sensor.share and sensor.name not in named]
 

@@ -15,7 +15,7 @@ from forefault.labels import Labels
 from forefault.pipeline.alerts.wording import Wording, listed
 from forefault.pipeline.detector import Decisions
 from forefault.pipeline.resampling import finest_period
-from forefault.readings import Readings
+from forefault.readings import Readings, runs_of
 from forefault.settings import Settings
 from forefault.times import Period, format_duration
 from lstm_model.reports import charts
@@ -67,9 +67,7 @@ class Trends:
         if any(allowance.sensor for allowance in model.description.allowances):
             self.note += " Within what was labelled normal, it expects what it observes."
         self.context = [one.name for one in model.layout.sensors if one.role_under(own) == "context"]
-        # The expected value follows slow drift, and needs a run-up to find where that stood.
-        begin = start - round(3 * model.description.parameters.drift_windows) * model.layout.window
-        begin = max(begin, min(model.period_trained[1], start))
+        begin = max(start - model.run_up, min(model.period_trained[1], start))
         chunks = history.chunks(asset, begin - 8 * model.layout.window, end)
         known = (chunk.select(model.layout.names) for chunk in self._noting(chunks))
         readings = Readings.join(list(thinned_chunks(known, finest_period(own), own)))
@@ -92,7 +90,7 @@ class Trends:
     def unfamiliar(self) -> tuple[list[Shape], str]:
         """A bar over each window or more in which conditions were outside those of training, and its key."""
         outside, times = self.decisions.unfamiliar, self.decisions.times
-        runs = np.flatnonzero(np.diff(outside.any(axis=1), prepend=False, append=False)).reshape(-1, 2).tolist()
+        runs = runs_of(outside.any(axis=1)).tolist()
         spans = [(int(times[first]) - self._own.step, int(times[end - 1])) for first, end in runs]
         if not (spans := [span for span in spans if span[1] - span[0] >= self._own.window]):
             return [], ""

@@ -9,7 +9,7 @@ import numpy as np
 
 from forefault.readings import Floats, Readings, Times
 from forefault.simulation.signals import START, Chance, clock, ease, lagged, measure, room_temperature
-from forefault.times import DAY, HOUR, MINUTE, SECOND
+from forefault.times import DAY, FOREVER, HOUR, MINUTE, SECOND
 
 _RATED_SPEED = 2950  # rpm
 _SHUT_OFF_HEAD = 62  # m, at rated speed and no flow
@@ -18,7 +18,6 @@ _SUCTION = 0.6  # bar
 _BAR_PER_METRE = 0.0981
 _RAMP = 30 * SECOND
 _BEARING_LAG = 12 * MINUTE
-_NEVER = 2**62
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class BearingFailure:
 
     onset: int
     failure: int
-    repaired: int = _NEVER
+    repaired: int = FOREVER
 
     def damage(self, times: Times) -> Floats:
         """From 0 at the onset to 1 at the failure, and 0 again with a new bearing."""

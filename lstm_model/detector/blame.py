@@ -22,9 +22,7 @@ SUSPECT = 0.6
 _INCUMBENT, _HARMLESS = 2.0, 1.5
 _CLEARLY = 4.0
 _NEARLY = 0.7  # How well a sensor that jumped must explain them, beside the best.
-_OWN_WEIGHT = (
-    0.25  # A fault lowers the weight of the others and never its own, so a low weight speaks against a source.
-)
+_OWN_WEIGHT = 0.25  # A fault never lowers its own weight, so a low one speaks against a source.
 _ROUGH = 1.3  # A spill is worked out on a straight line, and may be this many times larger.
 _MOVED = 0.25  # Of the limit. A standing offset is corrected when it is this far out.
 
@@ -93,9 +91,8 @@ class Blame:
         """
         sensors = len(offsets)
         window, creep, standing = level[:, OFFSET, :sensors], level[:, CREEP, :sensors], offsets != 0
-        latest = np.where(
-            np.abs(window - creep) < self._least, creep, window
-        )  # The steadier, unless it is out of date.
+        # The steadier, unless it is out of date.
+        latest = np.where(np.abs(window - creep) < self._least, creep, window)
         mended = window * offsets < _MOVED * offsets**2
         over = standing & (mended | (np.maximum(np.abs(window), np.abs(latest)) < release * self._least))
         moved = np.abs(latest - offsets) / self._least

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from forefault.labels import Label
-from forefault.readings import Flags, Floats, Readings
-from forefault.times import Period, length, union, within
+from forefault.readings import Flags, Floats, Readings, during, runs_of
+from forefault.times import FOREVER, Period, length, union, within
 from lstm_model.detector.blame import SUSPECT
 from lstm_model.detector.channels import CREEP, LEVELS, SURPRISES, Channels
 from lstm_model.model import Allowance, Model, Range
@@ -41,11 +41,10 @@ def with_labels(model: Model, readings: Readings, situation: Situation, learned:
         new += [] if stands and (learned is None or periods[-1][1] <= learned) else [(label, periods)]
     if new:
         first, resumes = min(periods[0][0] for _, periods in new), model.description.resumes_at
-        lead = round(3 * model.description.parameters.drift_windows) * model.layout.window
         after = (
             resumes
             if resumes and resumes <= first
-            else min(first - lead, max(model.period_trained[1], situation.start))
+            else min(first - model.run_up, max(model.period_trained[1], situation.start))
         )
         last = max(periods[-1][1] for _, periods in new)
         run = replay(_allowing(model, kept), readings.between(None, last), situation.settings, after)
@@ -64,9 +63,9 @@ def modes(model: Model, run: Replay) -> list[Period]:
         return []
     low, high = allowed[0][:, :, : run.offsets.shape[1]]
     in_use = ((run.offsets < 0) & low.any(axis=0)) | ((run.offsets > 0) & high.any(axis=0))
-    times, window, found = np.append(run.decisions.times, 2**62), Channels(model.layout).window, []
+    times, window, found = np.append(run.decisions.times, FOREVER), Channels(model.layout).window, []
     for column in in_use.T:
-        for first, end in np.flatnonzero(np.diff(column, prepend=False, append=False)).reshape(-1, 2).tolist():
+        for first, end in runs_of(column).tolist():
             if first and end - first < _LASTING * window:  # One that the run began with has lasted already.
                 found.append((int(times[max(first - 2 * window, 0)]), int(times[end])))
     return union(found)
@@ -91,7 +90,7 @@ def _allowances(
     # A sensor that no alert names belongs to the label's cause only as long as there was no other.
     alone = within(periods, [(periods[0][0], min((alert.start for alert in others), default=periods[-1][1]))])
     for column, name in enumerate(model.layout.names):
-        lines = run.during(periods if name in named else alone)
+        lines = during(run.decisions.times, periods if name in named else alone)
         reached = np.nan_to_num(run.decisions.scores[lines, column]).max(initial=0) / situation.settings.threshold
         if label.alert and name not in named and reached < 1:  # Too little to alert, but it came with the cause.
             lines &= lines.cumsum() <= _ONSET * Channels(model.layout).window

@@ -17,9 +17,9 @@ from msgspec.structs import replace
 
 from forefault.pipeline.detector import Layout, rearranged
 from forefault.pipeline.resampling import rows_of
-from forefault.readings import Floats, Readings, Times
+from forefault.readings import Floats, Readings, Times, during
 from forefault.settings import AssetSettings
-from forefault.times import Period, union
+from forefault.times import FOREVER, Period
 from lstm_model.detector.channels import Channels
 from lstm_model.detector.inputs import filled
 from lstm_model.model import Model
@@ -27,7 +27,7 @@ from lstm_model.refresh.allowances import modes
 from lstm_model.refresh.eligibility import Situation
 from lstm_model.refresh.replay import Replay
 from lstm_model.training.regression import blocks
-from lstm_model.training.survey import Survey, outside, survey
+from lstm_model.training.survey import Survey, survey
 from lstm_model.training.train import fit_model
 from lstm_model.training.training_set import folds_for
 
@@ -86,7 +86,7 @@ def _drift(parent: Model, run: Replay, times: Times, unfit: list[Period], knots:
     """[times, sensors]: the slow offsets, in the sensors' units, that best explain the parent's residuals."""
     trust, decided = parent.expectation.trust, run.decisions.times
     window, familiar = Channels(parent.layout).window, run.familiarity >= _FAMILIAR
-    residuals = np.where(familiar & ~run.during(union([*unfit, *modes(parent, run)]))[:, None], run.residuals, np.nan)
+    residuals = np.where(familiar & ~during(decided, [*unfit, *modes(parent, run)])[:, None], run.residuals, np.nan)
     watched = np.array([sensor.role != "context" for sensor in parent.layout.sensors])
     effects = trust.signature[watched] / trust.sigma * watched[parent.expectation.views.sensor]
     products = effects @ effects.T
@@ -97,7 +97,7 @@ def _drift(parent: Model, run: Replay, times: Times, unfit: list[Period], knots:
         known = parent.resume["drift"] + parent.resume["offsets"] @ trust.signature
     drift = np.zeros((len(times), len(watched)))
     # A level may step where a label or an alert begins or ends, so no line is drawn across those.
-    for start, end in pairwise(sorted({-(2**62), *knots, *(edge for period in unfit for edge in period), 2**62})):
+    for start, end in pairwise(sorted({-FOREVER, *knots, *(edge for period in unfit for edge in period), FOREVER})):
         first, last = decided.searchsorted([start, end])
         middles, levels = [], []
         for part in blocks(last - first, max((last - first) // (_SLOW_WINDOWS * window), 1)):
@@ -126,7 +126,7 @@ def _joined(
     """The parent's rows in today's layout and then the new ones, with blank rows across each gap."""
     assert parent.training_set
     old = Readings(parent.layout.names, parent.training_set.times, parent.training_set.values.astype(float))
-    kept = outside(old.times, unfit) & ((old.times < times[0]) | (old.times > times[-1]) if len(times) else True)
+    kept = ~during(old.times, unfit) & ((old.times < times[0]) | (old.times > times[-1]) if len(times) else True)
     old, old_folds = old[kept].select(layout.names), parent.training_set.folds[kept]
     if layout.period != parent.layout.period:
         held = (replace(sensor, hold=max(sensor.hold, parent.layout.period)) for sensor in layout.sensors)

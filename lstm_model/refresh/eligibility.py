@@ -11,11 +11,11 @@ import msgspec
 from forefault.history import AlertPeriod, Outcome
 from forefault.labels import ABNORMAL, FAULTS, Label, last_overhaul, marked
 from forefault.settings import AssetSettings
-from forefault.times import DAY, WEEK, Period, format_duration, format_time, length, union, within, without
+from forefault.times import DAY, FOREVER, WEEK, Period, format_duration, format_time, length, union, within, without
 from lstm_model.versions import Manifest
 
 _LABELLED_FAULTS_TRIED = 10
-_ALL_TIME = -(2**62)
+_ALL_TIME = -FOREVER
 
 
 @dataclass(frozen=True)

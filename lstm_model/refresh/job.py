@@ -14,7 +14,7 @@ from forefault.history import Outcome
 from forefault.history.coverage import covered, learning_progress
 from forefault.history.outcomes import Check, Result
 from forefault.pipeline.alerts.wording import listed
-from forefault.readings import Readings
+from forefault.readings import Readings, during
 from forefault.times import Period, format_duration, without
 from lstm_model.model import Model
 from lstm_model.refresh.allowances import modes, with_labels
@@ -85,7 +85,7 @@ def _next_model(case: Case, current: Model, baseline: Model, readings: Readings)
             raise NotEnoughData(
                 "It is at a level that was labelled normal. Whether that stays decides how it is learned."
             )
-        if not situation.misfits and not (run and (~run.during(unfit)).any()):
+        if not situation.misfits and not (run and (~during(run.decisions.times, unfit)).any()):
             raise NotEnoughData("None of the new history is healthy running.")
         model = successor(
             current, baseline, _known_long_enough(readings, current, situation), run, unfit, situation, case.units

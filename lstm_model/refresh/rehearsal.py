@@ -19,14 +19,13 @@ from forefault.pipeline.resampling import finest_period
 from forefault.readings import Readings
 from forefault.settings import AssetSettings
 from forefault.tables.thinning import thinned
-from forefault.times import HOUR, Duration, Period, within
+from forefault.times import FOREVER, HOUR, Duration, Period, within
 from lstm_model.model import Model
 from lstm_model.refresh.eligibility import Situation
 from lstm_model.refresh.job import Case, Verdict, refresh_asset
 from lstm_model.versions import Manifest
 
 _TIMER = HOUR
-_NEVER = 2**62
 
 
 @dataclass(frozen=True)
@@ -70,14 +69,14 @@ class _Rehearsal:
         self._faults: dict[int, Readings] = {}
         self._raised: dict[str, int] = {}  # The alerts that the operator has yet to look at.
         self._timer = min(_TIMER, settings.refresh.every)
-        self._due = self._trained + policy.refresh_every if policy.refresh_every else _NEVER
+        self._due = self._trained + policy.refresh_every if policy.refresh_every else FOREVER
 
     def play(self, chunk: Readings) -> None:
         while len(chunk):
             delay, seen = self._policy.dismiss_after, max(self._newest, self._trained)
-            given = min((label.end for label in self._labels if label.end > seen), default=_NEVER)
+            given = min((label.end for label in self._labels if label.end > seen), default=FOREVER)
             # No alert that is raised within a piece may fall due within it.
-            answer = min([*self._raised.values(), max(seen, int(chunk.times[0]))]) + delay if delay else _NEVER
+            answer = min([*self._raised.values(), max(seen, int(chunk.times[0]))]) + delay if delay else FOREVER
             passed = int(np.searchsorted(chunk.times, min(self._due, given, answer))) + 1
             part, chunk, told = chunk[:passed], chunk[passed:], len(self.backtester.alerts)
             self.backtester.feed(part)

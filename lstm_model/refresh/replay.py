@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from forefault.pipeline.alerts.causes import AnomalyState, Causes
 from forefault.pipeline.detector import Decisions, is_step
 from forefault.pipeline.resampling import rows_of
-from forefault.readings import Flags, Floats, Readings, Times
+from forefault.readings import Floats, Readings, Times
 from forefault.settings import AssetSettings
-from forefault.times import Duration, Period
+from forefault.times import FOREVER, Duration, Period
 from lstm_model.model import Model
 
 
@@ -29,10 +29,6 @@ class Replay:
     offsets: Floats  # [decisions, sensors]: the standing ones
     alarms: list[Period]  # One that stands at the end never ends.
     state: dict[str, Any]  # The detector's, at the end.
-
-    def during(self, periods: list[Period]) -> Flags:
-        edges = np.array(periods, np.int64).ravel()
-        return edges.searchsorted(self.decisions.times, "right") % 2 == 1
 
 
 def replay(
@@ -61,7 +57,7 @@ def replay(
             alarms.append((raised.pop(turn.subject), int(decisions.times[turn.line])))
     parts = [(f.residuals.value + f.offsets @ signature, f.residuals.familiarity, f.level, f.surprise) for f in found]
     residuals, familiarity, level, surprise = map(np.concatenate, zip(*parts, strict=True))
-    alarms += [(since, 2**62) for since in raised.values()]
+    alarms += [(since, FOREVER) for since in raised.values()]
     offsets = np.repeat([part.offsets for part in found], [len(part.decisions) for part in found], axis=0)
     return Replay(decisions, residuals, familiarity, level, surprise, offsets, alarms, memory)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from forefault.pipeline.detector import Layout
-from forefault.readings import Flags, Floats, Times
+from forefault.readings import Flags, Floats, Times, runs_of
 from lstm_model.detector.inputs import time_of_day
 from lstm_model.grades import LeftOut
 
@@ -47,7 +47,7 @@ def faults_in(
     found, taken = [], np.zeros(count, bool)
     for _, sensor, bad in sorted(candidates, key=lambda candidate: -candidate[0]):
         if (taken | bad).mean() <= _LARGEST_SHARE:
-            for first, end in np.flatnonzero(np.diff(bad, prepend=False, append=False)).reshape(-1, 2).tolist():
+            for first, end in runs_of(bad).tolist():
                 if not taken[first:end].all():
                     period = int(starts[first]) - layout.window // 2, int(ends[end - 1]) + layout.window // 2
                     found.append(LeftOut(period, layout.names[sensor]))

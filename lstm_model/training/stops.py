@@ -8,7 +8,7 @@ import numpy as np
 
 from forefault.pipeline.detector import Layout, StopRule, StopSign
 from forefault.pipeline.grid import stands
-from forefault.readings import Flags, Floats
+from forefault.readings import Flags, Floats, runs_of
 from forefault.times import HOUR
 from forefault.values.quantities import Quantity
 
@@ -39,7 +39,7 @@ def stop_rule(values: Floats, layout: Layout, quantities: Sequence[Quantity]) ->
     known, low = values[:, columns], values[:, drives] <= levels[drives]
     stopped = stands(known, levels[columns], drives[columns], fewest)
     disagreeing = (low.any(axis=1) & ~stopped).mean()  # As two machines in one asset do.
-    runs = np.diff(np.flatnonzero(np.diff(~stopped, prepend=False, append=False)))[::2]
+    runs = np.diff(runs_of(~stopped))[:, 0]
     cycles = len(runs) > 3 and np.median(runs) < layout.window_rows  # That is how it runs, and is learned.
     if not len(runs) or cycles or (fewest == 2 and disagreeing > 2 * _RARELY):
         return None

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from forefault.errors import NotEnoughData
 from forefault.pipeline.detector import Layout, SensorProfile
 from forefault.pipeline.resampling import learn_layout, rows_of
-from forefault.readings import Flags, Floats, Readings, Times
+from forefault.readings import Flags, Floats, Readings, Times, during, runs_of
 from forefault.settings import AssetSettings
 from forefault.times import DAY, HOUR, Period, format_duration, now
 from forefault.values import is_bookkeeping
@@ -39,7 +39,7 @@ class Survey:
     folds: np.ndarray | None = None  # For each row, where an earlier model has settled them.
 
     def without(self, periods: Iterable[Period]) -> Survey:
-        return dataclasses.replace(self, values=np.where(outside(self.times, periods)[:, None], self.values, np.nan))
+        return dataclasses.replace(self, values=np.where(during(self.times, periods)[:, None], np.nan, self.values))
 
 
 def survey(
@@ -51,7 +51,7 @@ def survey(
 ) -> Survey:
     """The `earlier` profiles are those of a model whose rows will be joined to these."""
     everything = readings = _without_stray_times(readings)
-    readings = readings[outside(readings.times, exclude)] if exclude else readings
+    readings = readings[~during(readings.times, exclude)] if exclude else readings
     if len(readings) < 2:
         raise too_little(0, settings)
     layout = learn_layout(readings, settings)
@@ -73,7 +73,7 @@ def survey(
         whole = learn_layout(everything.select(layout.names), settings, known, layout.stop)
         layout = replace(layout, silences=whole.silences, silences_span=whole.silences_span)
     rows = rows_of(readings, layout, settings)
-    values = np.where(outside(rows.times, exclude)[:, None], rows.values, np.nan)
+    values = np.where(during(rows.times, exclude)[:, None], np.nan, rows.values)
     return _usable(Survey(layout, rows.times, values, np.empty(0, np.int64), ()), readings, settings)
 
 
@@ -127,13 +127,6 @@ def _require_enough(usable: Flags | np.bool_, layout: Layout, settings: AssetSet
             f"Too little data: {count} readings, one every {format_duration(layout.period)}. "
             f"At that rate training needs {format_duration(needed * layout.period)}."
         )
-
-
-def outside(times: Times, periods: Iterable[Period]) -> Flags:
-    kept = np.ones(len(times), bool)
-    for start, end in periods:
-        kept &= (times < start) | (times >= end)
-    return kept
 
 
 def sample_of(column: Floats) -> Floats:
@@ -273,8 +266,8 @@ def _grade(
     layout: Layout,
     settings: AssetSettings,
 ) -> SensorGrade:
-    edges = np.flatnonzero(np.diff(seen, prepend=True, append=True))
-    gaps, role, notes = (edges[1::2] - edges[::2]) * layout.period, sensor.role_under(settings), [note] if note else []
+    gaps = np.diff(runs_of(~seen))[:, 0] * layout.period
+    role, notes = sensor.role_under(settings), [note] if note else []
     if use != "left out":
         notes = notes if use == "scored" or role == "context" else [note.partition(",")[0] for note in notes]
         use = "context" if role == "context" else "scored"
